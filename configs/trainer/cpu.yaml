@@ -1,0 +1,3 @@
+accelerator: cpu
+devices: 1
+strategy: auto

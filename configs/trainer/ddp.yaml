@@ -1,0 +1,4 @@
+accelerator: auto
+devices: auto
+num_nodes: 1
+strategy: ddp

@@ -1,0 +1,3 @@
+accelerator: gpu
+devices: 1
+strategy: auto

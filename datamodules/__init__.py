@@ -1,0 +1,28 @@
+"""Files in, batches out."""
+
+from evenfeed._lazy import lazy_exports
+
+__getattr__, __all__ = lazy_exports(
+    __name__,
+    {
+        "base": ["FeedDataModule"],
+        "adapter": ["for_lightning"],
+        "storage.readers": [
+            "FastaDataset",
+            "JSONDataset",
+            "LMDBDataset",
+            "NPZDataset",
+            "dataset_factory",
+        ],
+        "proteins": [
+            "PerResidue",
+            "PerSequence",
+            "ProteinDataModule",
+            "ProteinDataset",
+            "SecondaryStructureDataModule",
+            "SecondaryStructureDataset",
+            "Vocabulary",
+            "pad_sequences",
+        ],
+    },
+)

@@ -1,0 +1,1 @@
+"""File readers, the packed store and its cache."""

@@ -1,0 +1,183 @@
+"""One run: read the data, carry out the stage, write the results."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+from typing import Any
+
+from hydra.utils import get_class
+from omegaconf import OmegaConf
+from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning.utilities import rank_zero_only
+
+from evenfeed.cli import console
+from evenfeed.cli.settings import Settings, build, read_checkpoint
+from evenfeed.datamodules.base import FeedDataModule
+from evenfeed.errors import ConfigError, require_count
+from evenfeed.tasks.base import Task
+from evenfeed.tasks.checkpoints import Checkpoints
+from evenfeed.tasks.predictions import PredictionWriter
+
+Metrics = dict[str, float]
+
+
+def run(settings: Settings) -> float | None:
+    """Return the validation objective, where the stage has one."""
+    console.take_over_logging()
+    config, stage = settings.config, settings.config["stage"]
+    require_count("seed", config["seed"], minimum=0)
+    seed_everything(config["seed"], verbose=False)
+    data: FeedDataModule = build("data", config["data"], schema=settings.schema)
+    trains = get_class(config["model"]["_target_"]).trains
+    if stage == "fit" and not trains:
+        stage = "predict"
+    if stage in ("test", "predict") and trains and not config["ckpt"]:
+        raise ConfigError(f"stage={stage} needs a trained model. Add ckpt=FILE.")
+    _read_data(settings, data, stage)
+    objective = None
+    if stage == "inspect":
+        from evenfeed.cli.inspection import inspect_data
+
+        inspect_data(data, settings.task, settings.output_dir)
+    else:
+        task: Task = build("model", config["model"], schema=data.get_schema())
+        task.plot_dir = settings.output_dir / "plots"
+        metrics = {"fit": _fit, "test": _test, "predict": _predict}[stage](settings, task, data)
+        _report(settings, data, metrics)
+        objective = metrics.get(f"val/{task.objective}") if metrics else None
+    console.say(f"Outputs are in {settings.output_dir}")
+    return objective
+
+
+def _read_data(settings: Settings, data: FeedDataModule, stage: str) -> None:
+    console.say(f"evenfeed: task={settings.task} stage={stage}", style="bold")
+    reads_sample = data.uses_sample and not (stage == "predict" and data.predict)
+    if reads_sample:
+        console.say(f"Using the bundled sample: {data.sample_description}.", style="yellow")
+    roles: Any = [stage] if stage in ("test", "predict") else ["train", "val", "test"]
+    if stage != "inspect":
+        data.setup(stage)
+    elif data.predict:
+        roles.append("predict")
+    splits = data.splits(roles)
+    read = {
+        name: {
+            "records": len(dataset),
+            "files": list(dataset.files),
+            "fingerprint": dataset.fingerprint,
+            "notes": dataset.notes,
+        }
+        for name, dataset in splits.items()
+    }
+    rows = [(name, f"{len(split):,}", _short_list(split.files)) for name, split in splits.items()]
+    console.show_table("Data", ["split", "records", "read from"], rows)
+    sample = data.sample_description if reads_sample else None
+    _keep_inputs(settings, data, {"sample": sample, "splits": read})
+
+
+def _short_list(files: Any) -> str:
+    names = [Path(file).name for file in files]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+@rank_zero_only
+def _keep_inputs(settings: Settings, data: FeedDataModule, read: dict[str, Any]) -> None:
+    folder = settings.output_dir
+    OmegaConf.save({"task": settings.task, **settings.config}, folder / "config.yaml")
+    _write_json(folder / "data.json", read)
+    data.save_artifacts(folder)
+
+
+def _trainer(settings: Settings, *callbacks: Callback) -> Trainer:
+    config, folder = settings.config, str(settings.output_dir)
+    logs = config["stage"] == "fit" and config.get("logger")
+    trainer: Trainer = build(
+        "trainer",
+        {"_target_": "pytorch_lightning.Trainer", **config["trainer"]},
+        logger=build("logger", config["logger"], save_dir=folder) if logs else False,
+        callbacks=list(callbacks),
+        default_root_dir=folder,
+        enable_checkpointing=any(isinstance(callback, Checkpoints) for callback in callbacks),
+        enable_model_summary=False,
+    )
+    return trainer
+
+
+def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
+    config, folder = settings.config, settings.output_dir / "checkpoints"
+    if config["weights"]:
+        task.load_weights(read_checkpoint(config["weights"])["state_dict"])
+    if config["ckpt"]:
+        _carry_over_best(Path(config["ckpt"]).expanduser().with_name("best.ckpt"), folder)
+    checkpoints = Checkpoints(
+        folder,
+        monitor=f"val/{task.objective}",
+        mode=task.objective_mode,
+        every_minutes=config["checkpoint_minutes"],
+        extras=settings.checkpoint_extras(data.get_schema()),
+    )
+    trainer = _trainer(settings, checkpoints)
+    trainer.fit(task, data, ckpt_path=config["ckpt"], weights_only=True)
+    metrics: Metrics = {}
+    # Other nodes may not see this disk; the strategy sends them rank 0's weights.
+    if trainer.is_global_zero and (folder / "best.ckpt").exists():
+        best = read_checkpoint(folder / "best.ckpt")
+        task.load_state_dict(best["state_dict"])
+        metrics |= best["callbacks"][checkpoints.state_key]["best_metrics"]
+    needs_validation = not metrics and bool(data.datasets("val"))
+    if trainer.strategy.broadcast(needs_validation):  # training stopped before the first one
+        metrics |= _merged(trainer.validate(task, data, verbose=False))
+    if data.datasets("test"):
+        metrics |= _merged(trainer.test(task, data, verbose=False))
+    return metrics
+
+
+@rank_zero_only
+def _carry_over_best(best: Path, folder: Path) -> None:
+    if best.exists() and best.parent.resolve() != folder.resolve():
+        folder.mkdir(exist_ok=True)
+        shutil.copyfile(best, folder / "best.ckpt")
+
+
+def _load_model(settings: Settings, task: Task) -> None:
+    if path := settings.config["ckpt"]:
+        try:
+            task.load_state_dict(read_checkpoint(path)["state_dict"])
+        except RuntimeError as error:
+            raise ConfigError(
+                f"The weights of {path} do not fit this model. Leave out the model options that "
+                f"differ from its run. {str(error)[:300]}"
+            ) from None
+
+
+def _test(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
+    _load_model(settings, task)
+    return _merged(_trainer(settings).test(task, data, verbose=False))
+
+
+def _predict(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
+    _load_model(settings, task)
+    trainer = _trainer(settings, PredictionWriter(settings.output_dir))
+    trainer.predict(task, data, return_predictions=False)
+    return {}
+
+
+def _merged(results: Any) -> Metrics:
+    return {name: value for result in results or [] for name, value in result.items()}
+
+
+@rank_zero_only
+def _report(settings: Settings, data: FeedDataModule, metrics: Metrics) -> None:
+    if not metrics:
+        return
+    finite = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
+    _write_json(settings.output_dir / "metrics.json", finite)
+    title = "Results"
+    if data.uses_sample:
+        title += f" on the bundled sample ({data.sample_description})"
+    console.show_table(title, ["metric", "value"], metrics.items())
+
+
+def _write_json(path: Path, value: Any) -> None:
+    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")

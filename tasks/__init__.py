@@ -1,0 +1,13 @@
+"""LightningModules: a model, a loss, metrics and predictions for each kind of target."""
+
+from evenfeed._lazy import lazy_exports
+
+__getattr__, __all__ = lazy_exports(
+    __name__,
+    {
+        "base": ["Task"],
+        "checkpoints": ["Checkpoints"],
+        "predictions": ["PredictionWriter"],
+        "proteins.residue_classification": ["ResidueClassification"],
+    },
+)
