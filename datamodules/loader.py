@@ -15,7 +15,7 @@ from evenfeed.datamodules.workers import WorkerOptions, WorkerPool
 from evenfeed.errors import ConfigError
 from evenfeed.samplers import dealing
 from evenfeed.samplers.dealing import Placement
-from evenfeed.samplers.plan import Plan, Sampler
+from evenfeed.samplers.plan import RANKS, Plan, Sampler
 
 log = logging.getLogger(__name__)
 
@@ -208,7 +208,7 @@ class TrainingLoader(Loader):
     def _settings(self, world_size: int) -> dict[str, int | None]:
         settings = self.planner.settings(world_size)
         if self._leaves_out(world_size):  # what is left out depends on the ranks
-            return {**settings, saved_state.RANKS: world_size}
+            return {**settings, RANKS: world_size}
         return settings
 
     def _report_remainder(self, world_size: int) -> None:

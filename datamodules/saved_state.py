@@ -3,10 +3,9 @@
 from typing import Any
 
 from evenfeed.errors import ResumeError
-from evenfeed.samplers.batching import GLOBAL_BATCH
+from evenfeed.samplers.plan import GLOBAL_BATCH, RANKS
 
 VERSION = 1
-RANKS = "the number of ranks (devices x num_nodes)"
 
 
 def refusal(cause: str, remedy: str) -> ResumeError:

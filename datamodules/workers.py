@@ -27,9 +27,9 @@ class WorkerOptions:
 
 class _TensorPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is torch.Tensor and value.layout == torch.strided:
-            if value.dtype != torch.bfloat16:  # numpy has no such type
-                return torch.from_numpy, (value.numpy(),)
+        is_dense = type(value) is torch.Tensor and value.layout == torch.strided
+        if is_dense and value.dtype != torch.bfloat16 and not value.requires_grad:
+            return torch.from_numpy, (value.numpy(),)
         return NotImplemented
 
 
@@ -46,7 +46,7 @@ class _Parcel:
         self.structure = stream.getvalue()
         self.sizes = [buffer.raw().nbytes for buffer in buffers]
         self.starts = [0, *accumulate(size + -size % _ALIGNMENT for size in self.sizes)]
-        storage = torch.UntypedStorage._new_shared(self.starts[-1] + 1)  # type: ignore[no-untyped-call]
+        storage = torch.UntypedStorage._new_shared(self.starts[-1] + 1)
         self.block = torch.empty(0, dtype=torch.uint8).set_(storage)
         for view, buffer in zip(self._views(), buffers, strict=True):
             view[:] = np.frombuffer(buffer.raw(), np.uint8)

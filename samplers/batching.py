@@ -5,11 +5,9 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from evenfeed.errors import ConfigError, require_count
-from evenfeed.samplers.plan import Indices, Plan, Sampler
+from evenfeed.samplers.plan import GLOBAL_BATCH, Indices, Plan, Sampler
 from evenfeed.samplers.randomness import new_stream
 from evenfeed.samplers.randomness import shuffle as shuffle_values
-
-GLOBAL_BATCH = "the global batch (batch_size x ranks)"
 
 # Records change places only within a bucket of lengths. Its width is the price in padding of
 # having other batches in each epoch; where lengths are sparse it widens, or nothing would move.

@@ -13,6 +13,10 @@ from evenfeed.errors import require_count
 
 Indices = NDArray[np.int64]
 
+# Keys of ``Sampler.settings`` that are no option of a DataModule. Checkpoints hold them.
+GLOBAL_BATCH = "global_batch"
+RANKS = "ranks"
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
