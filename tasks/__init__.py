@@ -9,5 +9,7 @@ __getattr__, __all__ = lazy_exports(
         "checkpoints": ["Checkpoints"],
         "predictions": ["PredictionWriter"],
         "proteins.residue_classification": ["ResidueClassification"],
+        "proteins.sequence_classification": ["SequenceClassification"],
+        "proteins.sequence_regression": ["SequenceRegression"],
     },
 )

@@ -1,0 +1,2 @@
+encoder: lstm
+depth: 1

@@ -1,0 +1,2 @@
+encoder: transformer
+depth: 2
