@@ -7,6 +7,8 @@ __getattr__, __all__ = lazy_exports(
     {
         "base": ["FeedDataModule"],
         "adapter": ["for_lightning"],
+        "audio.collator": ["DataCollatorForEnClapBart"],
+        "audio.datamodule": ["AudioCaptioningDataModule"],
         "storage.readers": [
             "FastaDataset",
             "JSONDataset",

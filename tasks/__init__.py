@@ -5,6 +5,7 @@ from evenfeed._lazy import lazy_exports
 __getattr__, __all__ = lazy_exports(
     __name__,
     {
+        "audio.captioning": ["AudioCaptioning"],
         "base": ["Task"],
         "checkpoints": ["Checkpoints"],
         "predictions": ["PredictionWriter"],
