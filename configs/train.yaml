@@ -46,3 +46,22 @@ hydra:
   output_subdir: null
   job:
     chdir: false
+  callbacks:
+    summary:
+      _target_: evenfeed.cli.sweeps.SweepSummary
+  help:
+    template: |
+      evenfeed: Lightning DataModules for scientific data.
+
+        evenfeed task=secondary_structure                  train on the bundled sample, then test
+        evenfeed task=sequence_regression data.train=FILE  train on your own data
+        evenfeed task=... data.train=FILE stage=inspect    check it for faults and leaks
+        evenfeed stage=predict ckpt=FILE data.predict=FILE
+        evenfeed -m task=fluorescence model=cnn,lstm seed=0,1,2
+
+      Choose with GROUP=NAME:
+
+      $APP_CONFIG_GROUPS
+      Set with KEY=VALUE. data, model and trainer take any argument of their class:
+
+      $CONFIG

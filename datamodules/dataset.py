@@ -78,6 +78,10 @@ class BatchDataset(Dataset[Any], ABC):
     def record_id(self, index: int) -> str:
         return str(index)
 
+    def record_details(self, index: int) -> dict[str, str]:
+        """Return columns of the input that predictions should repeat."""
+        return {}
+
     def jobs(self, share: Share, *, grouped: bool) -> Iterator[Any]:
         """Divide a share into picklable jobs for ``load``; ``grouped`` if workers will run them."""
         plan, (rank, world_size) = share.plan, share.placement

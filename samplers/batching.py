@@ -14,6 +14,9 @@ from evenfeed.samplers.randomness import shuffle as shuffle_values
 _BUCKET_WIDTH = 1.02
 _SPARSE_BUCKET_WIDTH = 1.25
 _SPARSE_BUCKET_RECORDS = 4
+# Within each run of this many shuffled batches, equally full ones stand together. The ranks of a
+# step then wait little for each other, though the plan does not know how many there are.
+_BALANCED_RUN = 64
 _RECORD_ORDER, _BATCH_ORDER = 1, 2
 
 
@@ -82,6 +85,8 @@ class TokenBudgetSampler(Sampler):
         # Cut by each bucket's longest member, so that the cuts fit every epoch's shuffle.
         capacities = np.clip(max_tokens // costs, 1, batch_size)
         self._bounds = _cut(self._bucket_stops, capacities)
+        last_buckets = np.searchsorted(self._bucket_stops, self._bounds[1:])
+        self._batch_costs = costs[last_buckets] * np.diff(self._bounds)
         super().__init__(len(lengths), len(self._bounds) - 1, seed=seed)
 
     def plan(self, epoch: int) -> Plan:
@@ -94,6 +99,7 @@ class TokenBudgetSampler(Sampler):
             shuffle_values(stream, bucket)
         batches = np.arange(len(plan), dtype=order.dtype)
         shuffle_values(new_stream(self.seed, epoch, 0, _BATCH_ORDER), batches)
+        _balance(batches, self._batch_costs)
         return Plan(order, plan.starts[batches], plan.stops[batches])
 
     def settings(self, world_size: int) -> dict[str, int | None]:
@@ -111,6 +117,15 @@ def _sort_by_length(lengths: NDArray[np.int32], longest: int, out: NDArray[np.in
         out[slots[length]] = record
         slots[length] += 1
     return counts
+
+
+def _balance(batches: NDArray[np.integer], costs: Indices) -> None:
+    """Sort each run by cost, up and down in turn, so that steps across two runs are even too."""
+    # A single run would put a small set's batches in the same order in every epoch.
+    size = max(min(_BALANCED_RUN, len(batches) // 4), 1)
+    for number, start in enumerate(range(0, len(batches), size)):
+        run = batches[start : start + size]
+        run[:] = run[np.argsort(costs[run] * (-1) ** number, kind="stable")]
 
 
 def _buckets(counts: Indices, power: int, budget: int, *, widen: bool) -> tuple[Indices, Indices]:

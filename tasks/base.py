@@ -12,9 +12,10 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
+from evenfeed.datamodules.storage.spreadsheet import write_csv
 from evenfeed.errors import ConfigError, require_choice
 from evenfeed.tasks import gathering
-from evenfeed.tasks.predictions import Row, write_csv
+from evenfeed.tasks.predictions import Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,24 +1,15 @@
 """Collects predictions from all ranks and writes them in input order."""
 
-import csv
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from evenfeed.datamodules.storage.paths import PathLike
-from evenfeed.datamodules.storage.spreadsheet import as_cell
+from evenfeed.datamodules.storage.spreadsheet import write_csv
 from evenfeed.tasks.gathering import from_all_ranks
 
 Row = dict[str, Any]
-
-
-def write_csv(rows: list[Row], path: Path) -> None:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(as_cell, columns))
-        writer.writerows([as_cell(row.get(column, "")) for column in columns] for row in rows)
 
 
 class PredictionWriter(Callback):
@@ -51,7 +42,7 @@ class PredictionWriter(Callback):
         for row in sorted(gathered, key=lambda row: int(row["record_index"])):
             index = int(row.pop("record_index"))
             name = row["id"] if "id" in row else loader.dataset.record_id(index)
-            rows.append({"id": name, **row})
+            rows.append({"id": name, **row, **loader.dataset.record_details(index)})
         self.folder.mkdir(parents=True, exist_ok=True)
         write: Any = getattr(pl_module, "write_predictions", None)
         if write:

@@ -13,7 +13,6 @@ from rich.text import Text
 _IRRELEVANT_WARNINGS = (
     r".*is smaller than the logging interval",
     r".*`isinstance\(treespec, LeafSpec\)` is deprecated",
-    r".*Experiment logs directory .* exists and is not empty",
     r".*module\(s\) in eval mode at the start of training",
     r".*Using padding='same' with even kernel lengths",
 )

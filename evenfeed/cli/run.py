@@ -8,12 +8,14 @@ from typing import Any
 
 from hydra.utils import get_class
 from omegaconf import OmegaConf
-from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning import seed_everything
+from pytorch_lightning.loggers import WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
 from evenfeed.cli import console
-from evenfeed.cli.settings import Settings, build, read_checkpoint
-from evenfeed.datamodules.base import FeedDataModule
+from evenfeed.cli.building import build, build_trainer
+from evenfeed.cli.settings import Settings, read_checkpoint
+from evenfeed.datamodules.base import FeedDataModule, Role
 from evenfeed.errors import ConfigError, require_count
 from evenfeed.tasks.base import Task
 from evenfeed.tasks.checkpoints import Checkpoints
@@ -39,7 +41,7 @@ def run(settings: Settings) -> float | None:
     if stage == "inspect":
         from evenfeed.cli.inspection import inspect_data
 
-        inspect_data(data, settings.task, settings.output_dir)
+        inspect_data(data, _roles(data, stage), settings.task, settings.output_dir)
     else:
         task: Task = build("model", config["model"], schema=data.get_schema())
         task.plot_dir = settings.output_dir / "plots"
@@ -50,17 +52,21 @@ def run(settings: Settings) -> float | None:
     return objective
 
 
+def _roles(data: FeedDataModule, stage: str) -> list[Role]:
+    roles: dict[str, list[Role]] = {"test": ["test"], "predict": ["predict"]}
+    if stage == "inspect" and data.predict:
+        return ["train", "val", "test", "predict"]
+    return roles.get(stage, ["train", "val", "test"])
+
+
 def _read_data(settings: Settings, data: FeedDataModule, stage: str) -> None:
     console.say(f"evenfeed: task={settings.task} stage={stage}", style="bold")
     reads_sample = data.uses_sample and not (stage == "predict" and data.predict)
     if reads_sample:
         console.say(f"Using the bundled sample: {data.sample_description}.", style="yellow")
-    roles: Any = [stage] if stage in ("test", "predict") else ["train", "val", "test"]
     if stage != "inspect":
         data.setup(stage)
-    elif data.predict:
-        roles.append("predict")
-    splits = data.splits(roles)
+    splits = data.splits(_roles(data, stage))
     read = {
         name: {
             "records": len(dataset),
@@ -89,23 +95,13 @@ def _keep_inputs(settings: Settings, data: FeedDataModule, read: dict[str, Any])
     data.save_artifacts(folder)
 
 
-def _trainer(settings: Settings, *callbacks: Callback) -> Trainer:
-    config, folder = settings.config, str(settings.output_dir)
-    logs = config["stage"] == "fit" and config.get("logger")
-    trainer: Trainer = build(
-        "trainer",
-        {"_target_": "pytorch_lightning.Trainer", **config["trainer"]},
-        logger=build("logger", config["logger"], save_dir=folder) if logs else False,
-        callbacks=list(callbacks),
-        default_root_dir=folder,
-        enable_checkpointing=any(isinstance(callback, Checkpoints) for callback in callbacks),
-        enable_model_summary=False,
-    )
-    return trainer
-
-
 def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
     config, folder = settings.config, settings.output_dir / "checkpoints"
+    if settings.in_sweep and settings.sweep_direction not in (None, task.objective_mode):
+        raise ConfigError(
+            f"The sweep would optimise val/{task.objective} the wrong way. Set "
+            f"hydra.sweeper.direction={task.objective_mode}imize."
+        )
     if config["weights"]:
         task.load_weights(read_checkpoint(config["weights"])["state_dict"])
     if config["ckpt"]:
@@ -117,7 +113,7 @@ def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
         every_minutes=config["checkpoint_minutes"],
         extras=settings.checkpoint_extras(data.get_schema()),
     )
-    trainer = _trainer(settings, checkpoints)
+    trainer = build_trainer(settings, checkpoints)
     trainer.fit(task, data, ckpt_path=config["ckpt"], weights_only=True)
     metrics: Metrics = {}
     # Other nodes may not see this disk; the strategy sends them rank 0's weights.
@@ -130,6 +126,10 @@ def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
         metrics |= _merged(trainer.validate(task, data, verbose=False))
     if data.datasets("test"):
         metrics |= _merged(trainer.test(task, data, verbose=False))
+    for logger in trainer.loggers:
+        # wandb would add a sweep's next trial to this run.
+        if isinstance(logger, WandbLogger):
+            logger.experiment.finish()
     return metrics
 
 
@@ -153,12 +153,12 @@ def _load_model(settings: Settings, task: Task) -> None:
 
 def _test(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
     _load_model(settings, task)
-    return _merged(_trainer(settings).test(task, data, verbose=False))
+    return _merged(build_trainer(settings).test(task, data, verbose=False))
 
 
 def _predict(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
     _load_model(settings, task)
-    trainer = _trainer(settings, PredictionWriter(settings.output_dir))
+    trainer = build_trainer(settings, PredictionWriter(settings.output_dir))
     trainer.predict(task, data, return_predictions=False)
     return {}
 

@@ -1,6 +1,5 @@
 """A run's settings: the composed config, over those that its checkpoint was made with."""
 
-import inspect
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +7,11 @@ from typing import Any
 
 import torch
 from hydra.core.hydra_config import HydraConfig
-from hydra.utils import get_class
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from evenfeed.datamodules.storage.paths import existing
-from evenfeed.errors import ConfigError, DataError, require_choice, suggestion
+from evenfeed.errors import ConfigError, DataError, require_choice
 
 STAGES = ("fit", "test", "predict", "inspect")
 CHECKPOINT_KEY = "evenfeed"
@@ -41,19 +40,6 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     return checkpoint
 
 
-def build(section: str, options: dict[str, Any], **given: Any) -> Any:
-    """Call a section's ``_target_`` with plain values, refusing keys that it does not take."""
-    arguments = {**given, **options}
-    target = get_class(arguments.pop("_target_"))
-    parameters = inspect.signature(target).parameters
-    takes_any = any(value.kind is value.VAR_KEYWORD for value in parameters.values())
-    for key in arguments:
-        if key not in parameters and not takes_any:
-            known = sorted(parameters.keys() - {"schema"})
-            raise ConfigError(f"Unknown key {section}.{key}. {suggestion(key, known)}")
-    return target(**arguments)
-
-
 @dataclass(kw_only=True)
 class Settings:
     task: str
@@ -61,15 +47,21 @@ class Settings:
     config: dict[str, Any]
     #: What the checkpoint's model knows of its data.
     schema: dict[str, Any] | None = None
+    in_sweep: bool = False
+    #: "min" or "max", where a sweeper optimises the objective.
+    sweep_direction: str | None = None
 
     @classmethod
     def of(cls, config: DictConfig) -> "Settings":
         hydra = HydraConfig.get()
         values: Any = OmegaConf.to_container(config, resolve=True)
+        direction = OmegaConf.select(hydra.sweeper, "direction")
         settings = cls(
             task=hydra.runtime.choices["task"],
             output_dir=Path(hydra.runtime.output_dir),
             config=values,
+            in_sweep=hydra.mode == RunMode.MULTIRUN,
+            sweep_direction=direction and str(getattr(direction, "name", direction))[:3],
         )
         require_choice("stage", values["stage"], STAGES)
         if values["ckpt"] and values["weights"]:
