@@ -2,6 +2,11 @@
 
 from evenfeed.datamodules.proteins.datamodule import ProteinDataModule
 from evenfeed.datamodules.proteins.dataset import ProteinDataset
+from evenfeed.datamodules.proteins.general import (
+    ResidueClassificationDataModule,
+    SequenceClassificationDataModule,
+    SequenceRegressionDataModule,
+)
 from evenfeed.datamodules.proteins.labels import PerResidue, PerSequence
 from evenfeed.datamodules.proteins.padding import pad_sequences
 from evenfeed.datamodules.proteins.secondary_structure import (
@@ -15,8 +20,11 @@ __all__ = [
     "PerSequence",
     "ProteinDataModule",
     "ProteinDataset",
+    "ResidueClassificationDataModule",
     "SecondaryStructureDataModule",
     "SecondaryStructureDataset",
+    "SequenceClassificationDataModule",
+    "SequenceRegressionDataModule",
     "Vocabulary",
     "pad_sequences",
 ]

@@ -10,16 +10,17 @@ from evenfeed.datamodules.proteins.labels import PerResidue
 from evenfeed.datamodules.storage.paths import PathLike
 from evenfeed.errors import require_choice
 
-_EIGHT_TO_THREE = (("G", "H"), ("I", "H"), ("B", "E"), ("S", "C"), ("T", "C"))
+# Programs differ in their letter for a loop, and DSSP 4 added P for polyproline.
+_COILS = (("-", "C"), ("L", "C"), ("P", "C"))
+_EIGHT_TO_THREE = (("G", "H"), ("I", "H"), ("B", "E"), ("S", "C"), ("T", "C"), *_COILS)
 
 
-def _states(num_classes: int, valid_mask: bool) -> PerResidue:
+def _states(num_classes: int, valid_mask: bool | None) -> PerResidue:
     require_choice("num_classes", num_classes, (3, 8))
     if num_classes == 8:
-        return PerResidue("ss8", "GHIBESTC", other_fields=("dssp8",), valid_mask=valid_mask)
-    return PerResidue(
-        "ss3", "HEC", _EIGHT_TO_THREE, other_fields=("dssp3", "dssp8"), valid_mask=valid_mask
-    )
+        return PerResidue("ss8", "GHIBESTC", _COILS, ("dssp8", "sst8"), valid_mask)
+    other_fields = ("dssp3", "sst3", "dssp8", "sst8")
+    return PerResidue("ss3", "HEC", _EIGHT_TO_THREE, other_fields, valid_mask)
 
 
 @registry.register_task("secondary_structure", num_labels=3)
@@ -51,6 +52,7 @@ class SecondaryStructureDataModule(ProteinDataModule):
     #: 3 or 8.
     num_classes: int = 3
     #: Leave unresolved residues out of the loss and the metrics. TAPE does not.
+    #: A ``mask_file`` is always applied.
     valid_mask: bool = False
 
     dataset = SecondaryStructureDataset
@@ -59,4 +61,4 @@ class SecondaryStructureDataModule(ProteinDataModule):
     default_max_tokens = 2048
 
     def _target(self) -> PerResidue:
-        return _states(self.num_classes, self.valid_mask)
+        return _states(self.num_classes, self.valid_mask or (None if self.mask_file else False))

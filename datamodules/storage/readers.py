@@ -1,19 +1,19 @@
 """Readers with TAPE's interface: a length, and a dict for each record."""
 
-import json
 import os
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 import lmdb
 import numpy as np
 from torch.utils.data import Dataset
 
-from evenfeed.datamodules.storage.fasta import FASTA_SUFFIXES, read_fasta
+from evenfeed.datamodules.storage.fasta import FASTA_SUFFIXES, header_id, read_fasta
+from evenfeed.datamodules.storage.lines import parse_json
 from evenfeed.datamodules.storage.paths import PathLike, existing, format_suffix, open_text
 from evenfeed.datamodules.storage.pickles import load_plain
 from evenfeed.errors import DataError, MissingFileError
@@ -57,7 +57,7 @@ class Reader(Dataset[Record], ABC):
 class _Environment:
     """One open LMDB. lmdb refuses to open a file twice in a process, so readers share it."""
 
-    _open: "WeakValueDictionary[tuple[int, int], _Environment]" = WeakValueDictionary()
+    _open: ClassVar["WeakValueDictionary[tuple[int, int], _Environment]"] = WeakValueDictionary()
 
     def __init__(self, path: Path) -> None:
         # Without locks nothing is written beside the data, and the handle survives a fork.
@@ -134,7 +134,7 @@ class FastaDataset(Reader):
         self._text = bytearray()
         stops = [0]
         for header, sequence in read_fasta(self.path):
-            self._text += f"{''.join(header.split()[:1])}\n{sequence}".encode()
+            self._text += f"{header_id(header)}\n{sequence}".encode()
             stops.append(len(self._text))
         self._offsets = np.array(stops)
 
@@ -154,10 +154,7 @@ class JSONDataset(Reader):
         super().__init__(data_file)
         with open_text(self.path) as stream:
             text = stream.read()
-        try:
-            self._records = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise DataError(f"{self.path} is not valid JSON ({error}). Correct it.") from None
+        self._records = parse_json(text, str(self.path))
         if not isinstance(self._records, list):
             raise DataError(f"{self.path} must hold a list of records: put them between [ and ].")
 
@@ -217,6 +214,6 @@ def dataset_factory(data_file: PathLike, in_memory: bool = False) -> Reader:
     if suffix == ".json":
         return JSONDataset(path, in_memory)
     raise DataError(
-        f"{path}: the format {suffix!r} is unknown. Use LMDB, FASTA, JSON, a table or a folder of "
-        "npz files, under its usual suffix."
+        f"{path}: the format {suffix!r} is unknown. Use LMDB, FASTA, JSON or a folder of npz "
+        "files, under its usual suffix."
     )

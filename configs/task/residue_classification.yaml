@@ -1,0 +1,7 @@
+# @package _global_
+data:
+  _target_: evenfeed.datamodules.ResidueClassificationDataModule
+model:
+  _target_: evenfeed.tasks.ResidueClassification
+trainer:
+  max_epochs: 8
