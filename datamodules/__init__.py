@@ -9,6 +9,10 @@ __getattr__, __all__ = lazy_exports(
         "adapter": ["for_lightning"],
         "audio.collator": ["DataCollatorForEnClapBart"],
         "audio.datamodule": ["AudioCaptioningDataModule"],
+        "events.datamodule": ["ShardedFilesDataModule"],
+        "events.filelist": ["clear_empty_paths", "to_filelist"],
+        "events.jets": ["JetTaggingDataModule"],
+        "events.unpickler": ["CPU_Unpickler"],
         "storage.readers": [
             "FastaDataset",
             "JSONDataset",

@@ -8,6 +8,7 @@ __getattr__, __all__ = lazy_exports(
         "audio.captioning": ["AudioCaptioning"],
         "base": ["Task"],
         "checkpoints": ["Checkpoints"],
+        "events.jet_tagging": ["JetTagging"],
         "predictions": ["PredictionWriter"],
         "proteins.residue_classification": ["ResidueClassification"],
         "proteins.sequence_classification": ["SequenceClassification"],
