@@ -10,8 +10,12 @@ __getattr__, __all__ = lazy_exports(
         "checkpoints": ["Checkpoints"],
         "events.jet_tagging": ["JetTagging"],
         "predictions": ["PredictionWriter"],
+        "proteins.contact_prediction": ["ContactPrediction"],
+        "proteins.embedding": ["Embedding"],
+        "proteins.language_modeling": ["LanguageModeling", "MaskedLanguageModeling"],
         "proteins.residue_classification": ["ResidueClassification"],
         "proteins.sequence_classification": ["SequenceClassification"],
         "proteins.sequence_regression": ["SequenceRegression"],
+        "proteins.trrosetta": ["TRRosetta"],
     },
 )

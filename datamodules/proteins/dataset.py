@@ -26,6 +26,23 @@ from evenfeed.samplers.randomness import EpochClock
 LENGTH_POLICIES = ("crop", "drop", "fail")
 
 
+def records_within(
+    dataset: BatchDataset, lengths: NDArray[np.int32], max_length: int, *, fail: bool
+) -> tuple[Indices, list[str]]:
+    """Return the records that are short enough, and a note if there are others."""
+    kept, longer = np.flatnonzero(lengths <= max_length), np.flatnonzero(lengths > max_length)
+    if not len(longer):
+        return kept, []
+    name = dataset.record_id(int(longer[0]))
+    if fail:
+        raise DataError(
+            f"{', '.join(dataset.files)}: record {name!r} has {lengths[longer[0]]} residues but "
+            f"max_length={max_length}. Raise max_length, or set too_long to crop or drop."
+        )
+    note = f"{len(longer):,} record(s) longer than {max_length} were dropped, such as {name!r}."
+    return kept, [note]
+
+
 class _Items(Sequence[tuple[Any, ...]]):
     """A batch's items, made only if someone looks at them; ``collate_fn`` does not need to."""
 
@@ -111,31 +128,27 @@ class ProteinDataset(BatchDataset):
         self.files = [str(path) for path in paths]
         self.target = target or self.target
         self.tokenizer = Vocabulary.of(tokenizer)
+        self.target.check(self.tokenizer)
         self.training, self.seed = training, seed
         self.store = protein_store(paths, self.target, read_options or ReadOptions(), cache_dir)
         #: The store's records that this dataset holds; None for all.
         self.rows: Indices | None = None
         self._clock = EpochClock()
         self._crop_length = (max_length or 0) if too_long == "crop" else 0
-        self._dropped: list[str] = []
+        #: The notes that concern the files as a whole, and not only this dataset's records.
+        self.file_notes: list[str] = [*self.store.facts.get("notes", []), *self._unknown_letters()]
         if max_length and too_long != "crop":
-            self._exclude_longer(max_length, fail=too_long == "fail")
+            fail = too_long == "fail"
+            kept, notes = records_within(self, self.residue_counts, max_length, fail=fail)
+            self.rows = kept if notes else None
+            self.file_notes += notes
 
-    def _exclude_longer(self, max_length: int, *, fail: bool) -> None:
-        lengths = self.residue_counts
-        longer = np.flatnonzero(lengths > max_length)
-        if not len(longer):
-            return
-        name = self.record_id(int(longer[0]))
-        if fail:
-            raise DataError(
-                f"{', '.join(self.files)}: record {name!r} has {lengths[longer[0]]} residues but "
-                f"max_length={max_length}. Raise max_length, or set too_long to crop or drop."
-            )
-        self._dropped = [
-            f"{len(longer):,} record(s) longer than {max_length} were dropped, such as {name!r}."
-        ]
-        self.rows = self.store_rows(np.flatnonzero(lengths <= max_length))
+    def _unknown_letters(self) -> list[str]:
+        letters = self.store.facts["letters"]
+        unknown = {key: n for key, n in letters.items() if key not in self.tokenizer.letters}
+        counts = ", ".join(f"{letter!r} x {count:,}" for letter, count in unknown.items())
+        sentence = f"{sum(unknown.values()):,} residue(s) became the unknown token: {counts}."
+        return [sentence] if unknown else []
 
     def subset(self, indices: Indices) -> Self:
         """Return a view of some records, on the same store."""
@@ -171,14 +184,7 @@ class ProteinDataset(BatchDataset):
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self._dropped)
-        letters = self.store.facts["letters"]
-        unknown = {key: n for key, n in letters.items() if key not in self.tokenizer.letters}
-        if unknown:
-            counts = ", ".join(f"{letter!r} x {count:,}" for letter, count in unknown.items())
-            notes.append(
-                f"{sum(unknown.values()):,} residue(s) became the unknown token: {counts}."
-            )
+        notes = list(self.file_notes)
         if self._crop_length and (cut := np.count_nonzero(self.residue_counts > self._crop_length)):
             notes.append(f"{cut:,} record(s) are cropped to {self._crop_length} residues.")
         return notes
@@ -188,6 +194,11 @@ class ProteinDataset(BatchDataset):
 
     def record_id(self, index: int) -> str:
         return self.store.text("id", index if self.rows is None else self.rows[index])
+
+    def record_details(self, index: int) -> dict[str, str]:
+        if not self.store.facts.get("has_parents"):
+            return {}
+        return {"parent": self.store.text("parent", self.store_rows(np.array([index]))[0])}
 
     def set_epoch(self, epoch: int) -> None:
         self._clock.set_epoch(epoch)

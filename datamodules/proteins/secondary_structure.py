@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenfeed.datamodules import registry
-from evenfeed.datamodules.proteins.datamodule import ProteinDataModule
 from evenfeed.datamodules.proteins.dataset import ProteinDataset
 from evenfeed.datamodules.proteins.labels import PerResidue
+from evenfeed.datamodules.proteins.published import PublishedDataModule
 from evenfeed.datamodules.storage.paths import PathLike
 from evenfeed.errors import require_choice
 
@@ -48,7 +48,7 @@ class SecondaryStructureDataset(ProteinDataset):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SecondaryStructureDataModule(ProteinDataModule):
+class SecondaryStructureDataModule(PublishedDataModule):
     #: 3 or 8.
     num_classes: int = 3
     #: Leave unresolved residues out of the loss and the metrics. TAPE does not.

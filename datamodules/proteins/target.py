@@ -46,6 +46,9 @@ class Target:
         """The names under which files hold the label, the most specific first."""
         return ()
 
+    def check(self, vocabulary: Vocabulary) -> None:
+        """Raise ``ConfigError`` if batches cannot be made in this vocabulary."""
+
     def parse(self, record: Record, length: int) -> Any:
         """Check one record's labels, raising ``RecordError``."""
 

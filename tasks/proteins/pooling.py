@@ -26,10 +26,20 @@ class PoolingHead(nn.Module):
         )
 
     def forward(self, hidden: Tensor, input_mask: Tensor) -> Tensor:
-        # Padding becomes a copy of cls, which changes no maximum.
-        filled = torch.where(input_mask.unsqueeze(-1).bool(), hidden, hidden[:, :1])
-        # Pooling a channels-last image is several times faster than Tensor.max along an axis.
-        image = self.detectors(filled).unsqueeze(1).permute(0, 3, 1, 2)
-        maxima = functional.max_pool2d(image, image.shape[2:]).flatten(1)
+        # Only the winning places get a gradient, so only they are computed with one.
+        winners = hidden.flatten(0, 1).index_select(0, self._best_places(hidden, input_mask))
+        maxima = (winners.view(len(hidden), -1, hidden.shape[-1]) * self.detectors.weight).sum(-1)
         outputs: Tensor = self.layers(torch.cat([masked_mean(hidden, input_mask), maxima], -1))
         return outputs
+
+    @torch.no_grad()
+    def _best_places(self, hidden: Tensor, input_mask: Tensor) -> Tensor:
+        """Return, for each row and detector, an index into the flattened batch."""
+        rows, tokens = input_mask.shape
+        # Detached, or autocast would keep a copy of the weight that has no gradient.
+        scores = functional.linear(hidden, self.detectors.weight.detach())
+        scores[input_mask == 0] = -torch.inf
+        # Pooling a channels-last image is several times faster than argmax along an axis.
+        image = scores.view(rows, 1, tokens, -1).permute(0, 3, 1, 2)
+        places: Tensor = functional.max_pool2d(image, (1, tokens), return_indices=True)[1]
+        return (places.flatten(1) + tokens * torch.arange(rows).to(places)[:, None]).flatten()

@@ -1,0 +1,5 @@
+# @package _global_
+data:
+  _target_: evenfeed.datamodules.EmbedDataModule
+model:
+  _target_: evenfeed.tasks.Embedding
