@@ -20,6 +20,14 @@ __getattr__, __all__ = lazy_exports(
             "NPZDataset",
             "dataset_factory",
         ],
+        "patients": [
+            "CausalGeneDiscoveryDataModule",
+            "DiseaseCharacterizationDataModule",
+            "LinkPredictionDataModule",
+            "PatientDataset",
+            "PatientsLikeMeDataModule",
+            "load_graph",
+        ],
         "proteins": [
             "BetaLactamaseDataModule",
             "BetaModelingDataset",

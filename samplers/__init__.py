@@ -6,5 +6,7 @@ __getattr__, __all__ = lazy_exports(
     __name__,
     {
         "batching": ["FixedSizeSampler", "TokenBudgetSampler"],
+        "neighbors": ["NeighborSampler"],
+        "patients": ["PatientNeighborSampler"],
     },
 )

@@ -1,0 +1,8 @@
+# @package _global_
+data:
+  _target_: evenfeed.datamodules.LinkPredictionDataModule
+model:
+  _target_: evenfeed.tasks.LinkPrediction
+trainer:
+  max_epochs: 16
+  gradient_clip_val: 1.0
