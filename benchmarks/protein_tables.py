@@ -28,7 +28,7 @@ def read_rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(stream, delimiter="\t" if ".tsv" in path.suffixes else ","))
 
 
-def _netsurfp(folder: Path) -> Iterator[Entry]:
+def netsurfp(folder: Path) -> Iterator[Entry]:
     sequences = read_fasta(folder / "flip_sequences.fasta.gz")
     sequence_of = {header.split()[0]: sequence for header, sequence in sequences}
     for header, states in read_fasta(folder / "flip_sampled.fasta.gz"):
@@ -51,7 +51,7 @@ def _fluorescence(folder: Path) -> Iterator[Entry]:
 
 
 def entries(data: Path) -> Iterator[Entry]:
-    yield from _netsurfp(data / "secondary_structure")
+    yield from netsurfp(data / "secondary_structure")
     yield from _fluorescence(data / "fluorescence")
     for task in ("stability", "remote_homology"):
         for split in ("train", "valid", "test"):

@@ -3,5 +3,7 @@ data:
   _target_: evenfeed.datamodules.RemoteHomologyDataModule
 model:
   _target_: evenfeed.tasks.SequenceClassification
+  dropout: 0.2
+  label_smoothing: 0.1
 trainer:
-  max_epochs: 20
+  max_epochs: 12

@@ -3,5 +3,6 @@ data:
   _target_: evenfeed.datamodules.SecondaryStructureDataModule
 model:
   _target_: evenfeed.tasks.ResidueClassification
+  dropout: 0.1
 trainer:
   max_epochs: 8

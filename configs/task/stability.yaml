@@ -4,4 +4,4 @@ data:
 model:
   _target_: evenfeed.tasks.SequenceRegression
 trainer:
-  max_epochs: 12
+  max_epochs: 5

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from evenfeed.datamodules.dataset import BatchDataset
 from evenfeed.datamodules.proteins import kernels
 from evenfeed.datamodules.proteins.packing import protein_store
+from evenfeed.datamodules.proteins.padding import pad_sequences
 from evenfeed.datamodules.proteins.sources import ReadOptions
 from evenfeed.datamodules.proteins.target import Batch, Selection, Target
 from evenfeed.datamodules.proteins.vocabulary import Vocabulary
@@ -24,6 +25,7 @@ from evenfeed.samplers.plan import Indices
 from evenfeed.samplers.randomness import EpochClock
 
 LENGTH_POLICIES = ("crop", "drop", "fail")
+_VARIANT_IDENTITY = 0.8
 
 
 def records_within(
@@ -191,6 +193,18 @@ class ProteinDataset(BatchDataset):
 
     def labels(self) -> Mapping[str, int] | NDArray[np.floating] | None:
         return self.target.summary(self.store, self.store_rows(np.arange(len(self))))
+
+    def consensus(self) -> list[int] | None:
+        """Return the commonest token at each place, if the records are variants of one protein."""
+        if not len(self) or 0 < self._crop_length < self.residue_counts.max():
+            return None
+        rows = self.store_rows(np.linspace(0, len(self) - 1, min(len(self), 101)).astype(np.int64))
+        variants = [self.store.row("residues", row) for row in rows]
+        length = int(np.median([len(variant) for variant in variants]))
+        tokens = self.tokenizer.table[pad_sequences(variants)[:, :length]]
+        commonest = np.array([np.bincount(column).argmax() for column in tokens.T])
+        is_one_protein = np.median((tokens == commonest).mean(1)) >= _VARIANT_IDENTITY
+        return commonest.tolist() if is_one_protein else None
 
     def record_id(self, index: int) -> str:
         return self.store.text("id", index if self.rows is None else self.rows[index])

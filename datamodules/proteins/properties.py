@@ -54,7 +54,7 @@ class FluorescenceDataModule(PublishedDataModule):
     dataset = FluorescenceDataset
     sample = "gb1_binding/{split}.csv.gz"
     sample_description = "IgG binding of 12,000 double mutants of GB1 (Olson et al. 2014), not GFP"
-    default_max_tokens = 8192
+    default_max_tokens = 16_384
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

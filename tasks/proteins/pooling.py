@@ -16,20 +16,18 @@ class PoolingHead(nn.Module):
     def __init__(self, width: int, outputs: int, *, size: int, dropout: float) -> None:
         super().__init__()
         self.detectors = nn.Linear(width, size, bias=False)
-        self.layers = nn.Sequential(
-            nn.LayerNorm(width + size),
-            nn.Dropout(dropout),
-            nn.Linear(width + size, size),
-            nn.GELU(),
-            nn.Dropout(dropout),
-            nn.Linear(size, outputs),
+        self.mix = nn.Sequential(
+            nn.LayerNorm(width + size), nn.Dropout(dropout), nn.Linear(width + size, size)
         )
+        self.output = nn.Sequential(nn.GELU(), nn.Dropout(dropout), nn.Linear(size, outputs))
 
-    def forward(self, hidden: Tensor, input_mask: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, input_mask: Tensor, extra: Tensor | float = 0.0) -> Tensor:
+        """``extra``, ``[B, size]``, is added to the hidden layer."""
         # Only the winning places get a gradient, so only they are computed with one.
         winners = hidden.flatten(0, 1).index_select(0, self._best_places(hidden, input_mask))
         maxima = (winners.view(len(hidden), -1, hidden.shape[-1]) * self.detectors.weight).sum(-1)
-        outputs: Tensor = self.layers(torch.cat([masked_mean(hidden, input_mask), maxima], -1))
+        pooled = torch.cat([masked_mean(hidden, input_mask), maxima], -1)
+        outputs: Tensor = self.output(self.mix(pooled) + extra)
         return outputs
 
     @torch.no_grad()

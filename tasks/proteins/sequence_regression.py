@@ -14,6 +14,7 @@ from evenfeed.tasks.base import Measurements
 from evenfeed.tasks.predictions import Row
 from evenfeed.tasks.proteins.base import ProteinTask
 from evenfeed.tasks.proteins.pooling import PoolingHead
+from evenfeed.tasks.proteins.substitutions import Substitutions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,16 +22,24 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SequenceRegression(ProteinTask):
-    """Learns standardised labels and predicts in the labels' own unit."""
+    """Learns standardised labels and predicts in the labels' own unit.
 
-    depth: int = 1
-    head_width: int = 256
+    Where the training sequences are variants of one protein, their substitutions are inputs too.
+    """
+
+    width: int = 32
+    depth: int = 3
+    head_width: int = 128
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_count("head_width", self.head_width)
         self.head = PoolingHead(self.backbone.width, 1, size=self.head_width, dropout=self.dropout)
         self._mean, self._scale = self.schema["label_mean"], self.schema["label_std"] or 1.0
+        self.substitutions = None
+        if consensus := self.schema.get("consensus"):
+            tokens = self.schema["vocab_size"]
+            self.substitutions = Substitutions(consensus, tokens=tokens, size=self.head_width)
 
     @property
     def objective(self) -> str:
@@ -38,7 +47,9 @@ class SequenceRegression(ProteinTask):
 
     def forward(self, batch: dict[str, Any]) -> Tensor:
         """Return ``[B, 1]``."""
-        standardised: Tensor = self.head(self.encode(batch), batch["input_mask"])
+        ids, mask = batch["input_ids"], batch["input_mask"]
+        changes = self.substitutions(ids, mask) if self.substitutions else 0.0
+        standardised: Tensor = self.head(self.encode(batch), mask, changes)
         return standardised.float() * self._scale + self._mean
 
     def loss(self, batch: dict[str, Any]) -> Tensor:
