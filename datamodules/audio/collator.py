@@ -53,17 +53,21 @@ class DataCollatorForEnClapBart(DataCollatorForSeq2Seq):
         _check_shapes("encodec_mask", encodec_masks, row_shapes)
         vectors = [vector.reshape(-1) for vector in vectors]
         _check_shapes("clap_embedding", vectors, [vectors[0].shape] * len(vectors))
+        has_targets = _any_has(features, "mcm_labels")
+        # One block for the two large tensors: with two, the allocator returns their pages to the
+        # system after each batch, and fetching them again costs five times the padding.
+        block = np.empty((1 + has_targets, *self._padded_shape(codes)), np.int64)
         batch = {
-            "input_ids": self._pad(codes, self.input_pad_token_id),
+            "input_ids": self._pad(codes, self.input_pad_token_id, block[0]),
             "attention_mask": self._pad(attention, 0),
             # 1 sends the padding id to the code embeddings, not to the word embeddings.
             "encodec_mask": self._pad(encodec_masks, 1),
             "clap_embedding": np.array(vectors, np.float32),
         }
-        if _any_has(features, "mcm_labels"):
+        if has_targets:
             targets = _column(features, "mcm_labels")
             _check_shapes("mcm_labels", targets, [array.shape for array in codes])
-            batch["mcm_labels"] = self._pad(targets, self.label_pad_token_id)
+            batch["mcm_labels"] = self._pad(targets, self.label_pad_token_id, block[1])
         if _any_has(features, "labels"):
             batch["labels"] = self._pad(_column(features, "labels"), self.label_pad_token_id)
         if return_tensors == "np":
@@ -97,12 +101,17 @@ class DataCollatorForEnClapBart(DataCollatorForSeq2Seq):
             length = max(length, self.max_length or 0)
         return length + -length % (self.pad_to_multiple_of or 1)
 
-    def _pad(self, arrays: Sequence[NDArray[Any]], fill: int) -> NDArray[np.int64]:
+    def _padded_shape(self, arrays: Sequence[NDArray[Any]]) -> tuple[int, ...]:
         length = self._padded_length([len(array) for array in arrays])
-        padded = np.empty((len(arrays), length, *arrays[0].shape[1:]), np.int64)
+        return len(arrays), length, *arrays[0].shape[1:]
+
+    def _pad(
+        self, arrays: Sequence[NDArray[Any]], fill: int, out: NDArray[np.int64] | None = None
+    ) -> NDArray[np.int64]:
+        padded = np.empty(self._padded_shape(arrays), np.int64) if out is None else out
         on_the_left = self.tokenizer.padding_side == "left"
         for row, array in zip(padded, arrays, strict=True):
-            start = length - len(array) if on_the_left else 0
+            start = len(row) - len(array) if on_the_left else 0
             row[:start] = fill
             row[start : start + len(array)] = array
             row[start + len(array) :] = fill

@@ -74,6 +74,8 @@ class AudioCaptioningDataModule(BudgetedDataModule):
         super().__post_init__()
         for option, (lowest, highest) in _RANGES.items():
             value = getattr(self, option)
+            if value is None and option not in ("num_rvq", "codebook_size"):
+                raise ConfigError(f"{option} needs a value from {lowest:,} to {highest:,}.")
             require_count(option, value, minimum=lowest)
             if (value or 0) > highest:
                 raise ConfigError(f"{option}={value} is too large. Use at most {highest:,}.")

@@ -59,13 +59,21 @@ class AudioCaptionDataset(BatchDataset):
         notes = list(self.left_out)
         is_long = self.packed.clips.lengths("codes") > self.max_frames
         if is_long.any():
-            example = self.record_id(int(is_long[self.packed.records["clip"]].argmax()))
             kept = "a new window in each epoch" if self.role == "train" else "the beginning"
             notes.append(
-                f"{is_long.sum():,} clip(s), such as {example!r}, are cropped to "
-                f"{self.max_frames:,} frames: the model hears {kept}."
+                f"{self._some_clips(is_long)} are cropped to {self.max_frames:,} frames: the "
+                f"model hears {kept}."
+            )
+        if (ends_early := self.packed.clips["ends_early"]).any():
+            notes.append(
+                f"{self._some_clips(ends_early)} end before their files say they should, as after "
+                "an interrupted copy. What is there is used."
             )
         return notes
+
+    def _some_clips(self, chosen: NDArray[np.bool_]) -> str:
+        example = self.record_id(int(chosen[self.packed.records["clip"]].argmax()))
+        return f"{chosen.sum():,} clip(s), such as {example!r},"
 
     def labels(self) -> Mapping[str, int] | None:
         if self.role == "predict":
@@ -91,7 +99,10 @@ class AudioCaptionDataset(BatchDataset):
         starts, lengths = kernels.crop(
             store.offsets("codes"), clips, indices, self.max_frames, training, self.seed, epoch
         )
-        ids, attention, is_code = kernels.frame(store["codes"], starts, lengths, self.codebook_size)
+        shape = len(indices), lengths.max() + kernels.SPECIAL_ROWS, store["codes"].shape[1]
+        # One block for both large tensors, which the allocator then keeps between batches.
+        ids, targets = np.empty((2, *shape), np.int64)
+        attention, is_code = kernels.frame(ids, store["codes"], starts, lengths, self.codebook_size)
         arrays: dict[str, NDArray[Any]] = {
             "input_ids": ids,
             "attention_mask": attention,
@@ -100,9 +111,8 @@ class AudioCaptionDataset(BatchDataset):
         }
         if training:
             masks = float(self.mask_rate), self.mask_span, self.codebook_size
-            arrays["mcm_labels"] = kernels.mask_spans(
-                ids, lengths, indices, *masks, self.seed, epoch
-            )
+            kernels.mask_spans(ids, targets, lengths, indices, *masks, self.seed, epoch)
+            arrays["mcm_labels"] = targets
             arrays["labels"] = kernels.pad_captions(
                 records["tokens"], records.offsets("tokens"), indices
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ class Features(NamedTuple):
     vector: NDArray[np.floating]
     #: A hash of the decoded sound, or of the codes, whatever the file's name and container.
     content: int
+    ends_early: bool = False
 
 
 class Featurizer(ABC):
@@ -56,8 +58,11 @@ def blaming(entry: Entry) -> Iterator[None]:
 
 
 def find_file(folder: Path, written: str) -> Path | None:
-    """Look for a path as it was written, and then as Windows meant it."""
-    for name in (written, written.replace("\\", "/")):
+    """Look for a path as it was written, with Windows' slashes turned, and in either form of its
+    accents, since macOS often decomposes them.
+    """
+    turned = written.replace("\\", "/")
+    for name in (written, turned, normalize("NFC", turned), normalize("NFD", turned)):
         try:
             if (folder / name).is_file():
                 return (folder / name).resolve()

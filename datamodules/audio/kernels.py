@@ -39,12 +39,10 @@ def crop(
 
 @njit(cache=True)
 def frame(
-    codes: NDArray[np.uint16], starts: Indices, lengths: Indices, pad: int
-) -> tuple[Indices, Indices, Indices]:
-    """Return ``input_ids``, ``attention_mask`` and ``encodec_mask``."""
-    rows, longest, num_rvq = len(starts), lengths.max() + SPECIAL_ROWS, codes.shape[1]
-    ids = np.empty((rows, longest, num_rvq), np.int64)
-    attention, is_code = np.zeros((rows, longest), np.int64), np.ones((rows, longest), np.int64)
+    ids: Indices, codes: NDArray[np.uint16], starts: Indices, lengths: Indices, pad: int
+) -> tuple[Indices, Indices]:
+    """Fill ``ids``, and return ``attention_mask`` and ``encodec_mask``."""
+    attention, is_code = np.zeros(ids.shape[:2], np.int64), np.ones(ids.shape[:2], np.int64)
     for row, length in enumerate(lengths):
         end = LEADING_ROWS + length
         # One flat loop is vectorised; a copy between slices of unlike types is not.
@@ -58,12 +56,13 @@ def frame(
         attention[row, : end + 1] = 1
         is_code[row, :LEADING_ROWS] = 0
         is_code[row, end] = 0
-    return ids, attention, is_code
+    return attention, is_code
 
 
 @njit(cache=True)
 def mask_spans(
     ids: Indices,
+    targets: Indices,
     lengths: Indices,
     records: Indices,
     rate: float,
@@ -71,9 +70,9 @@ def mask_spans(
     mask_id: int,
     seed: int,
     epoch: int,
-) -> Indices:
-    """Mask each codebook of ``ids`` in place, and return ``mcm_labels``."""
-    targets = np.full(ids.shape, IGNORE_INDEX, np.int64)
+) -> None:
+    """Mask each codebook of ``ids``, and fill ``targets`` with what was masked."""
+    targets.reshape(-1)[:] = IGNORE_INDEX
     is_start = np.empty(ids.shape[1], np.bool_)
     stream = new_stream(seed, epoch, 0, _MASK)
     for row, length in enumerate(lengths):
@@ -93,7 +92,6 @@ def mask_spans(
                     if ids[row, at, book] != mask_id:
                         targets[row, at, book] = ids[row, at, book]
                         ids[row, at, book] = mask_id
-    return targets
 
 
 @njit(cache=True)

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from evenfeed.datamodules.storage.tables import Table
+from evenfeed.datamodules.storage.lines import parse_json
+from evenfeed.datamodules.storage.tables import Table, plain_name
 from evenfeed.errors import DataError
 
 CLIP_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".npy")
 
 _PATH_COLUMNS = ("file_path", "file_name", "file", "path", "audio_path", "audio")
-_CAPTION_COLUMNS = ("caption", "text", "description", "label")
+_CAPTION_COLUMNS = ("caption", "captions", "text", "description", "label")
 _ROLES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -102,13 +103,13 @@ def _rows(path: Path, columns: Columns, role: str) -> Iterator[Entry]:
         where = f"{path}, {table.unit} {number}"
         if not cells[path_at]:
             raise DataError(f"{where}: the path is empty. Fill it in or remove the row.")
-        for at in captions_at:
-            if not cells[at]:
-                raise DataError(
-                    f"{where}: {table.columns[at]!r} is empty for {cells[path_at]}. Write a "
-                    "caption or remove the row. Clips with unequal numbers of captions take one "
-                    "row for each caption."
-                )
+        captions = [
+            caption
+            for at in captions_at
+            for caption in _captions(
+                cells[at], f"{where}: {table.columns[at]!r} of {cells[path_at]}"
+            )
+        ]
         if split_at is not None and cells[split_at].lower() not in _ROLES:
             raise DataError(
                 f"{where}: {cells[split_at]!r} is no split. Write train, val or test, or rename "
@@ -119,9 +120,21 @@ def _rows(path: Path, columns: Columns, role: str) -> Iterator[Entry]:
             path=cells[path_at],
             source=path,
             row=f"{table.unit} {number}",
-            captions=tuple(" ".join(cells[at].split()) for at in captions_at),
+            captions=tuple(captions),
             role=None if split_at is None else _ROLES[cells[split_at].lower()],
         )
+
+
+def _captions(cell: str, place: str) -> list[str]:
+    """A cell holds one caption or, as in JSON lines and Parquet, a list of them."""
+    is_list = re.fullmatch(r"""\[\s*(["'].*)?\]""", cell, re.DOTALL)
+    captions = parse_json(cell, place) if is_list else [cell]
+    if not captions or not all(isinstance(text, str) and text.strip() for text in captions):
+        raise DataError(
+            f"{place} is empty. Write a caption or remove the row. Clips with unequal numbers of "
+            "captions take one row for each caption."
+        )
+    return [" ".join(text.split()) for text in captions]
 
 
 def _optional_column(table: Table, usual: str, chosen: str | None) -> int | None:
@@ -137,5 +150,5 @@ def _caption_columns(table: Table, chosen: str | None) -> list[int]:
         numbered = re.compile(rf"{re.escape(name)}[\s_-]*\d+", re.IGNORECASE)
         found = {table.find([column]) for column in table.columns if numbered.fullmatch(column)}
         if columns := [at for at in found | {table.find([name])} if at is not None]:
-            return sorted(columns)
+            return sorted(columns, key=lambda at: plain_name(table.columns[at]))
     return [table.require(names, remedy="Set data.caption_column.")]

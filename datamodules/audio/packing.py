@@ -21,7 +21,7 @@ from evenfeed.errors import DataError
 #: BART's decoder has this many positions.
 MAX_CAPTION_TOKENS = 1024
 
-_VERSION = 1
+_VERSION = 2
 _CLIPS_PER_CHUNK = 256
 
 
@@ -33,7 +33,7 @@ class Shape(NamedTuple):
 
 
 class PackedSplit(NamedTuple):
-    #: For each distinct clip: "codes", "vector" and "content".
+    #: For each distinct clip: "codes", "vector", "content" and "ends_early".
     clips: Store
     #: For each record: "id", "clip", "captions" and, in training, "tokens".
     records: Store
@@ -109,6 +109,7 @@ def _pack_clips(
             writer.add_arrays("codes", [clip.codes.astype(np.uint16) for clip in chunk])
             writer.add("vector", np.array([clip.vector for clip in chunk], np.float32))
             writer.add("content", np.array([clip.content for clip in chunk], np.uint64))
+            writer.add("ends_early", np.array([clip.ends_early for clip in chunk]))
             chunk = []
 
 

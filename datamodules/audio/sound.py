@@ -1,5 +1,6 @@
 """Finding and decoding sound files."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,9 @@ MAX_SECONDS = 600
 #: Over all channels: ten minutes of 192 kHz stereo.
 MAX_SAMPLES = MAX_SECONDS * 192_000 * 2
 
+# libsndfile reads what is left of a cut-off file, and tells of it only in its log.
+_CUT_OFF = re.compile(r"(data|SSND) : \d+ \(should be|lacks an end-of-stream")
+
 Wave = NDArray[np.float32]
 
 
@@ -25,6 +29,7 @@ class Sound(NamedTuple):
 
     samples: Wave
     rate: int
+    ends_early: bool = False
 
     def at(self, rate: int) -> Wave:
         import soxr
@@ -47,6 +52,7 @@ def read_sound(path: Path) -> Sound:
                     "samples. Cut it into clips, or replace it if it is damaged."
                 )
             channels = file.read(dtype="float32", always_2d=True)
+            ends_early = len(channels) < file.frames or bool(_CUT_OFF.search(file.extra_info))
     # A ".raw" file lacks a header, which soundfile reports as missing arguments.
     except (soundfile.SoundFileError, TypeError) as error:
         reason = getattr(error, "error_string", error)
@@ -57,7 +63,7 @@ def read_sound(path: Path) -> Sound:
         raise DataError(f"{path} holds no sound. Replace the file or leave it out.")
     if not np.isfinite(channels).all():
         raise DataError(f"{path} has NaN or infinite samples. Replace the file or leave it out.")
-    return Sound(channels.mean(1), rate)
+    return Sound(channels.mean(1), rate, ends_early)
 
 
 def locate_sound(entry: Entry, audio_dir: Path | None) -> Path:
@@ -99,4 +105,4 @@ class SoundEncoder(Featurizer):
     def features(self, files: Sequence[Path]) -> Features:
         sound = read_sound(files[0])
         content = xxhash.xxh3_64_intdigest(sound.samples.data, seed=sound.rate)
-        return Features(*self.encode(sound), content)
+        return Features(*self.encode(sound), content, sound.ends_early)

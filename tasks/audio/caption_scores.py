@@ -5,6 +5,7 @@ Sums are exact, so no score depends on the order of the clips.
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -13,11 +14,13 @@ Words = tuple[str, ...]
 _ORDERS = (1, 2, 3, 4)
 _CIDER_SIGMA = 6.0
 _ROUGE_BETA = 1.2
+_CURLY_APOSTROPHE = "\u2019"
 
 
 def words(caption: str) -> Words:
     """Split into lower-case words without punctuation, unless there is nothing else."""
-    return tuple(re.findall(r"\w+(?:['-]\w+)*", caption.lower()) or caption.split())
+    plain = unicodedata.normalize("NFC", caption).lower().replace(_CURLY_APOSTROPHE, "'")
+    return tuple(re.findall(r"\w+(?:['-]\w+)*", plain) or plain.split())
 
 
 def _ngrams(caption: Words, order: int) -> Counter[Words]:
