@@ -67,6 +67,11 @@ class BatchDataset(Dataset[Any], ABC):
         return None
 
     @property
+    def padded_length(self) -> int | None:
+        """The size of that axis, if it is fixed and not that of each batch's longest record."""
+        return None
+
+    @property
     def notes(self) -> list[str]:
         """A sentence for each kind of thing that was dropped, cut or replaced, with its count."""
         return []

@@ -64,7 +64,7 @@ def _describe(dataset: BatchDataset, plan: Plan) -> dict[str, Any]:
         "classes": classes,
         "values": None if isinstance(labels, Mapping) else _distribution(labels),
         "batches": len(plan),
-        "padding": None if lengths is None else _padding(plan, lengths),
+        "padding": None if lengths is None else _padding(plan, lengths, dataset.padded_length),
         "records_per_second": _speed(dataset, plan),
     }
 
@@ -82,8 +82,12 @@ def _distribution(values: NDArray[Any] | None) -> dict[str, Any] | None:
     return {**summary, "counts": counts.tolist(), "edges": edges.tolist()}
 
 
-def _padding(plan: Plan, lengths: NDArray[np.int32]) -> float:
+def _padding(plan: Plan, lengths: NDArray[np.int32], fixed: int | None) -> float | None:
     """Return the share of padding in an epoch's batches."""
+    if fixed:
+        return float(1 - np.minimum(lengths, fixed).mean() / fixed)
+    if plan.num_records != len(lengths):  # a weighted draw
+        return None
     ordered = lengths if plan.order is None else lengths[plan.order]
     by_start = np.argsort(plan.starts)
     longest = np.maximum.reduceat(ordered, plan.starts[by_start])

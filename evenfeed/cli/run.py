@@ -44,6 +44,8 @@ def run(settings: Settings) -> float | None:
         inspect_data(data, _roles(data, stage), settings.task, settings.output_dir)
     else:
         task: Task = build("model", config["model"], schema=data.get_schema())
+        if config["weights"]:
+            task.load_weights(read_checkpoint(config["weights"])["state_dict"])
         task.plot_dir = settings.output_dir / "plots"
         metrics = {"fit": _fit, "test": _test, "predict": _predict}[stage](settings, task, data)
         _report(settings, data, metrics)
@@ -102,10 +104,8 @@ def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
             f"The sweep would optimise val/{task.objective} the wrong way. Set "
             f"hydra.sweeper.direction={task.objective_mode}imize."
         )
-    if config["weights"]:
-        task.load_weights(read_checkpoint(config["weights"])["state_dict"])
     if config["ckpt"]:
-        _carry_over_best(Path(config["ckpt"]).expanduser().with_name("best.ckpt"), folder)
+        _carry_over_best(Path(config["ckpt"]).expanduser(), folder)
     checkpoints = Checkpoints(
         folder,
         monitor=f"val/{task.objective}",
@@ -120,7 +120,7 @@ def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
     if trainer.is_global_zero and (folder / "best.ckpt").exists():
         best = read_checkpoint(folder / "best.ckpt")
         task.load_state_dict(best["state_dict"])
-        metrics |= best["callbacks"][checkpoints.state_key]["best_metrics"]
+        metrics |= _best_metrics(best)
     needs_validation = not metrics and bool(data.datasets("val"))
     if trainer.strategy.broadcast(needs_validation):  # training stopped before the first one
         metrics |= _merged(trainer.validate(task, data, verbose=False))
@@ -133,9 +133,17 @@ def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
     return metrics
 
 
+def _best_metrics(checkpoint: dict[str, Any]) -> Metrics:
+    return checkpoint.get("callbacks", {}).get(Checkpoints.__qualname__, {}).get("best_metrics", {})
+
+
 @rank_zero_only
-def _carry_over_best(best: Path, folder: Path) -> None:
-    if best.exists() and best.parent.resolve() != folder.resolve():
+def _carry_over_best(resumed: Path, folder: Path) -> None:
+    """Bring along the best checkpoint so far, if the one beside ``resumed`` is of its run."""
+    best = resumed.with_name("best.ckpt")
+    if not best.exists() or best.parent.resolve() == folder.resolve():
+        return
+    if _best_metrics(read_checkpoint(best)) == _best_metrics(read_checkpoint(resumed)):
         folder.mkdir(exist_ok=True)
         shutil.copyfile(best, folder / "best.ckpt")
 

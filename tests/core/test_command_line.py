@@ -100,6 +100,16 @@ def test_our_checkpoints_lead_to_the_weights_of_an_unbroken_run(tmp_path, own, n
     )
 
 
+def test_a_resumed_run_keeps_its_own_best_and_no_other(tmp_path, own):
+    first = evenfeed(tmp_path / "a", *own, *QUICK, "model.lr=0")
+    more = (f"ckpt={tmp_path}/a/checkpoints/last.ckpt", "trainer.max_epochs=2")
+    assert evenfeed(tmp_path / "b", *more) == first
+    assert torch.load(tmp_path / "b/checkpoints/best.ckpt")["global_step"] == 2
+    evenfeed(tmp_path / "other", *own, *QUICK, "model.width=4")
+    (tmp_path / "other/checkpoints/best.ckpt").replace(tmp_path / "a/checkpoints/best.ckpt")
+    assert evenfeed(tmp_path / "c", *more) == first
+
+
 def test_a_new_run_can_start_from_old_weights(tmp_path, own):
     evenfeed(tmp_path / "old", *own, *QUICK)
     old = f"{tmp_path}/old/checkpoints/last.ckpt"

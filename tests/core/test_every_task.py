@@ -29,7 +29,9 @@ def plain(batch):
         return [tuple(batch.shape), np.asarray(batch).tobytes()]
     if hasattr(batch, "items"):
         return {key: plain(value) for key, value in batch.items()}
-    return [plain(part) for part in batch] if isinstance(batch, list | tuple) else batch
+    if batch is None or isinstance(batch, str | int | float):
+        return batch
+    return [plain(part) for part in batch]
 
 
 def first_batches(data, count):
