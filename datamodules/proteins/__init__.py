@@ -20,7 +20,7 @@ from evenfeed.datamodules.proteins.general import (
     SequenceClassificationDataModule,
     SequenceRegressionDataModule,
 )
-from evenfeed.datamodules.proteins.labels import PerResidue, PerSequence
+from evenfeed.datamodules.proteins.labels import PerSequence
 from evenfeed.datamodules.proteins.padding import pad_sequences
 from evenfeed.datamodules.proteins.properties import (
     FluorescenceDataModule,
@@ -30,6 +30,7 @@ from evenfeed.datamodules.proteins.properties import (
     StabilityDataModule,
     StabilityDataset,
 )
+from evenfeed.datamodules.proteins.residue_labels import PerResidue
 from evenfeed.datamodules.proteins.secondary_structure import (
     SecondaryStructureDataModule,
     SecondaryStructureDataset,

@@ -1,6 +1,7 @@
 """What happens to a split's classes that the training set or the model lacks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,37 +24,33 @@ def _no_shared_class(dataset: ProteinDataset, known: Sequence[str], owner: str) 
     )
 
 
-def within_model_classes(
-    dataset: ProteinDataset, target: Labelled, *, strict: bool
-) -> ProteinDataset:
-    """Leave out labels that a checkpoint's model has no output for."""
+def unknown_class_notes(dataset: ProteinDataset, target: Labelled, *, strict: bool) -> list[str]:
+    """Tell of labels that a checkpoint's model has no output for. Their target is -1."""
     store, source = dataset.store, ", ".join(dataset.files)
     is_known = target.lookup(store)[:-1] >= 0
-    if len(is_known) and not is_known.any():
+    if not is_known.any():
         raise _no_shared_class(dataset, target.model_classes, "the model")
+    try:
+        notes = target.three_state_remarks(store) if isinstance(target, PerResidue) else []
+    except RecordError as error:
+        raise DataError(f"{source}: {error}.") from None
+    if is_known.all():
+        return notes
     rows = dataset.store_rows(np.arange(len(dataset)))
     if isinstance(target, PerResidue):
-        try:
-            dataset.file_notes = dataset.file_notes + target.three_state_remarks(store)
-        except RecordError as error:
-            raise DataError(f"{source}: {error}.") from None
-    if is_known.all():
-        return dataset
-    if isinstance(target, PerResidue):
-        count, unit = target.code_counts(store, rows)[~is_known].sum(), "residue(s)"
+        count = target.code_counts(store, rows)[~is_known].sum()
+        unit, outcome = "residue(s)", "were left out of the scores"
     else:
-        kept = np.flatnonzero(is_known[store["labels"][rows]])
-        count, unit, dataset = len(rows) - len(kept), "record(s)", dataset.subset(kept)
+        count = np.count_nonzero(~is_known[store["labels"][rows]])
+        unit, outcome = "record(s)", "count as errors"
     unknown = [name for name, ok in zip(stored_classes(store), is_known, strict=True) if not ok]
     problem = f"{count:,} {unit} have classes that the model lacks ({_listed(unknown)})"
-    if count and strict:
-        raise DataError(f"{source}: {problem}. Remove them, or set data.strict=false.")
-    if count:
-        dataset.file_notes = [*dataset.file_notes, f"{problem} and were left out of the scores."]
-    return dataset
+    if count and (strict or dataset.training):
+        raise DataError(f"{source}: {problem}. Remove them, or start a new run with weights=.")
+    return [*notes, f"{problem} and {outcome}."] if count else notes
 
 
-def untrained_class_notes(dataset: ProteinDataset, training: ProteinDataset) -> list[str]:
+def untrained_class_notes(dataset: ProteinDataset, training: Any) -> list[str]:
     own, trained = (split.labels() for split in (dataset, training))
     if not isinstance(own, dict) or not isinstance(trained, dict):
         return []

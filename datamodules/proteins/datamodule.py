@@ -15,7 +15,7 @@ from evenfeed.datamodules.overlap import Overlap
 from evenfeed.datamodules.proteins import class_check, saved_splits
 from evenfeed.datamodules.proteins.audit import audit
 from evenfeed.datamodules.proteins.classes import Labelled, stored_classes
-from evenfeed.datamodules.proteins.dataset import ProteinDataset
+from evenfeed.datamodules.proteins.dataset import ProteinDataset, length_limit
 from evenfeed.datamodules.proteins.file_options import OwnFilesDataModule
 from evenfeed.datamodules.proteins.labels import PerSequence, label_scale
 from evenfeed.datamodules.proteins.splits import LEFT_OUT, TEST, VAL, Split
@@ -56,7 +56,13 @@ class ProteinDataModule(OwnFilesDataModule):
         return self._target().cost_power
 
     def _open(self, role: Role) -> dict[str, BatchDataset]:
-        return {name: self._with_classes(part, role) for name, part in self._parts(role).items()}
+        parts = self._parts(role)
+        if role == "val" and not parts and self.train and self._placement().rank == 0:
+            log.info(
+                "There is no validation data, so the best checkpoint is simply the last. "
+                "Set data.val or data.val_fraction to have some."
+            )
+        return {name: self._with_classes(part, role) for name, part in parts.items()}
 
     def _files(self, role: Role) -> dict[str, Paths]:
         own = getattr(self, role)
@@ -85,19 +91,17 @@ class ProteinDataModule(OwnFilesDataModule):
         return {name: path for name, path in files.items() if path.exists()}
 
     def _dataset(self, files: Paths, role: Role) -> ProteinDataset:
-        stays_whole = role == "predict" or (role == "test" and self.too_long == "crop")
         dataset = self.dataset.from_files(
             files,
             target=self._target().for_prediction() if role == "predict" else self._target(),
             tokenizer=self.tokenizer,
             read_options=self._read_options(files, role),
             training=role == "train",
-            max_length=None if stays_whole else self.max_length,
+            max_length=length_limit(role, self.max_length, self.too_long),
             too_long=self.too_long,
             seed=self.seed,
             cache_dir=self.cache_dir,
         )
-        vars(dataset).setdefault("file_notes", [])
         if self.strict and (losses := dataset.store.facts["losses"]):
             raise DataError(f"{losses[0]} Correct them, or set data.strict=false.")
         return dataset
@@ -182,12 +186,12 @@ class ProteinDataModule(OwnFilesDataModule):
         if not isinstance(target, Labelled) or not stored_classes(dataset.store):
             return dataset
         dataset.target = replace(target, model_classes=self._classes)
-        dataset = class_check.within_model_classes(dataset, dataset.target, strict=self.strict)
+        notes = class_check.unknown_class_notes(dataset, dataset.target, strict=self.strict)
         if role != "train" and not self._given_schema:
             with suppress(MissingFileError):
                 for training in self.datasets("train").values():
-                    notes = class_check.untrained_class_notes(dataset, training)  # type: ignore[arg-type]
-                    dataset.file_notes = dataset.file_notes + notes
+                    notes += class_check.untrained_class_notes(dataset, training)
+        dataset.file_notes = dataset.file_notes + notes
         return dataset
 
     def _learn_schema(self) -> dict[str, Any]:
@@ -202,8 +206,10 @@ class ProteinDataModule(OwnFilesDataModule):
         }
         if isinstance(target, PerSequence) and not target.has_classes:
             schema |= label_scale(training.labels())  # the store may hold test records too
+            schema["consensus"] = training.consensus()
         if self._whole is not None:
-            schema["split"] = saved_splits.as_plain_data(self._split, self._whole.store)
+            split = saved_splits.as_plain_data(self._split, self._whole.store)
+            schema["split"] = {**split, "settings": self._splitter.settings}
         return schema
 
     def overlaps(self, *, thorough: bool = False) -> list[Overlap]:

@@ -92,7 +92,9 @@ def _records(entries: Entries, reading: Reading) -> Records:
         record: Record = {"id": name, "primary": sequence}
         label_header, label = labels.take(name)
         if attributes := _attributes(header) | _attributes(label_header):
-            label = label or _first(attributes, label_keys)
+            value = _first(attributes, label_keys)
+            # A description may follow a number, but a class name may hold spaces.
+            label = label or (header_id(value) if reading.label_is_number else value)
             split = split_name(_first(attributes, split_keys), attributes.get("validation", ""))
             record |= {"split": split, "parent": attributes.get("parent")}
         if pattern and (match := pattern.search(header) or pattern.search(label_header)):
@@ -114,13 +116,16 @@ def fasta_records(reading: Reading) -> Records:
     return _records(read_fasta(reading.path), reading)
 
 
+def aligned_fasta_rows(path: Path) -> Entries:
+    return (row for row in read_fasta(path) if header_id(row[0]) not in _ANNOTATION_ROWS)
+
+
 def aligned_fasta_records(reading: Reading) -> Records:
-    rows = (row for row in read_fasta(reading.path) if header_id(row[0]) not in _ANNOTATION_ROWS)
-    return _records(_without_gaps(rows, reading), reading)
+    return _records(_without_gaps(aligned_fasta_rows(reading.path), reading), reading)
 
 
 def stockholm_records(reading: Reading) -> Records:
-    return _records(_without_gaps(_stockholm_rows(reading.path), reading), reading)
+    return _records(_without_gaps(stockholm_rows(reading.path), reading), reading)
 
 
 def _without_gaps(rows: Entries, reading: Reading) -> Entries:
@@ -133,7 +138,7 @@ def _without_gaps(rows: Entries, reading: Reading) -> Entries:
             reading.findings.leave_out("hold only gaps", header_id(header))
 
 
-def _stockholm_rows(path: Path) -> Entries:
+def stockholm_rows(path: Path) -> Entries:
     """Yield the rows of each alignment in turn, with its ID as FAMILY= in the header."""
     rows: defaultdict[str, list[str]] = defaultdict(list)
     family, size = "", 0

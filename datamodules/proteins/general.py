@@ -8,7 +8,8 @@ from typing import Any
 from evenfeed.datamodules.proteins.classes import stated_classes
 from evenfeed.datamodules.proteins.datamodule import ProteinDataModule
 from evenfeed.datamodules.proteins.dataset import ProteinDataset
-from evenfeed.datamodules.proteins.labels import PerResidue, PerSequence
+from evenfeed.datamodules.proteins.labels import PerSequence
+from evenfeed.datamodules.proteins.residue_labels import PerResidue
 from evenfeed.datamodules.proteins.target import Target
 from evenfeed.datamodules.storage.paths import PathLike
 from evenfeed.errors import ConfigError
@@ -67,6 +68,8 @@ class SequenceRegressionDataModule(_GeneralDataModule):
     """A number for each sequence."""
 
     dataset = _Numbers
+    sample = "gb1_stability/{split}.csv.gz"
+    sample_description = "folding energies of single mutants of GB1 (Nisthal et al. 2019)"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -74,6 +77,8 @@ class SequenceClassificationDataModule(_ClassificationDataModule):
     """A named class for each sequence."""
 
     dataset = _Classes
+    sample = "clusters/{split}.csv.gz"
+    sample_description = "PDB chains from ProMod3, labelled with their sequence cluster"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

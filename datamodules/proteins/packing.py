@@ -20,8 +20,8 @@ from evenfeed.datamodules.proteins.reading import Reading, ReadOptions
 from evenfeed.datamodules.proteins.residues import (
     MissingLabelError,
     RecordError,
-    as_text,
     clean_sequence,
+    field_text,
 )
 from evenfeed.datamodules.proteins.sources import records_of
 from evenfeed.datamodules.proteins.target import Target
@@ -68,10 +68,6 @@ def protein_store(
     return cached_store("proteins", sources=sources, options=key, pack=pack, cache_dir=cache_dir)
 
 
-def _text(value: Any) -> str:
-    return value if type(value) is str else "" if value is None else str(as_text(value))
-
-
 def _count(value: Any) -> int:
     try:
         return -1 if value is None else min(max(int(float(value)), -1), 2**15 - 1)
@@ -112,7 +108,7 @@ class _Packer:
         parse, findings = self._target.parse, reading.findings
         for place, record in records_of(reading):
             get = record.get
-            name = _text(get("id")) or str(self._num_read)
+            name = field_text(get("id")) or str(self._num_read)
             self._num_read += 1
             try:
                 residues = clean_sequence(get("primary"))
@@ -135,9 +131,9 @@ class _Packer:
         writer.add_ragged("residues", residues, list(map(len, sequences)))
         writer.add("hash", np.fromiter(map(xxh3_64_intdigest, sequences), np.uint64))
         writer.add_text("id", ids)
-        writer.add_text("parent", parents := tuple(map(_text, parents)))
+        writer.add_text("parent", parents := tuple(map(field_text, parents)))
         writer.facts["has_parents"] |= any(parents)
-        for split in dict.fromkeys(splits := tuple(map(_text, splits))):
+        for split in dict.fromkeys(splits := tuple(map(field_text, splits))):
             if len(codes) < _MAX_SPLIT_NAMES:
                 codes.setdefault(split, len(codes))
         writer.add("split", np.array([codes.get(split, 0) for split in splits], np.uint8))

@@ -42,7 +42,7 @@ def _tokens(label: Any, length: int, what: str) -> Sequence[str]:
     else:
         words = label.split()
         tokens = "".join(words)
-        if len(tokens) != length and (len(words) == length or len(words) > len(tokens) / 4):
+        if len(tokens) != length and len(words) > 1:
             tokens = words
     if len(tokens) != length:
         raise RecordError(

@@ -33,6 +33,11 @@ def as_text(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
+def field_text(value: Any) -> str:
+    """Return a field that names something, such as an id; empty if it is absent."""
+    return value if type(value) is str else "" if value is None else str(as_text(value))
+
+
 def clean_sequence(sequence: Any) -> bytes:
     """Return one byte a residue: upper case, without spaces or a final stop."""
     if type(sequence) is not str:

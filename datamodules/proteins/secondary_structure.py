@@ -5,8 +5,8 @@ from typing import Any
 
 from evenfeed.datamodules import registry
 from evenfeed.datamodules.proteins.dataset import ProteinDataset
-from evenfeed.datamodules.proteins.labels import PerResidue
 from evenfeed.datamodules.proteins.published import PublishedDataModule
+from evenfeed.datamodules.proteins.residue_labels import PerResidue
 from evenfeed.datamodules.storage.paths import PathLike
 from evenfeed.errors import require_choice
 

@@ -14,36 +14,47 @@ from evenfeed.samplers.plan import Indices
 #: One edit is allowed for so many residues of the longer sequence.
 RESIDUES_PER_EDIT = 10
 _CANDIDATES = 4
+_SHORT_K = 3
 # (k, the longest sequence that takes part). An edit destroys most 8-mers of a short sequence.
-_ROUNDS = ((8, 2**31),) * 24 + ((4, 60),) * 16
+_PASSES = ((8, 2**31),) * 6 + ((_SHORT_K, 50),) * 5
+_ROUNDS_PER_PASS = 4
+_ODD = np.uint64(0x94D049BB133111EB)
 _ROW_BITS = np.uint64(32)
 
 Residues = NDArray[np.uint8]
+#: The residues of a store, their offsets, and the rows to compare.
+Side = tuple[Residues, Indices, Indices]
+
+
+@njit(cache=True, inline="always")
+def _least_hash(sequence: Residues, k: int, salt: np.uint64) -> np.uint64:
+    kmer, least = np.uint64(0), np.uint64(0xFFFFFFFFFFFFFFFF)
+    window = least >> np.uint64(64 - 8 * k)
+    for at in range(len(sequence)):
+        kmer = (kmer << np.uint64(8) | np.uint64(sequence[at])) & window
+        if at >= k - 1:
+            value = (kmer ^ salt) * np.uint64(0x9E3779B97F4A7C15)
+            least = min(least, (value ^ value >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9))
+    return least
 
 
 @njit(cache=True)
-def _keys(
-    residues: Residues, offsets: Indices, rows: Indices, k: int, longest: int, salt: np.uint64
-) -> NDArray[np.uint64]:
-    """Return 32 bits of key above 32 bits of index, so that one sort orders both."""
-    keys, count = np.empty(len(rows), np.uint64), 0
-    window = np.uint64(0xFFFFFFFFFFFFFFFF) >> np.uint64(64 - 8 * k)
+def _keys(side: Side, k: int, longest: int, salts: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Return a row for each salt, of 32 bits of key above 32 of index: one sort orders both."""
+    residues, offsets, rows = side
+    keys, count = np.empty((len(salts), len(rows)), np.uint64), 0
     for index, row in enumerate(rows):
-        sequence = residues[offsets[row] : offsets[row + 1]]
-        if not RESIDUES_PER_EDIT - 1 <= len(sequence) <= longest:
+        if not RESIDUES_PER_EDIT - 1 <= offsets[row + 1] - offsets[row] <= longest:
             continue
-        kmer, least = np.uint64(0), np.uint64(0xFFFFFFFFFFFFFFFF)
-        for letter in sequence[: k - 1]:
-            kmer = kmer << np.uint64(8) | np.uint64(letter)
-        for letter in sequence[k - 1 :]:
-            kmer = (kmer << np.uint64(8) | np.uint64(letter)) & window
-            value = (kmer ^ salt) * np.uint64(0x9E3779B97F4A7C15)
-            least = min(least, (value ^ value >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9))
-        # The least of many hashes starts with zeros, so it is mixed once more.
-        key = least * np.uint64(0x94D049BB133111EB) >> _ROW_BITS
-        keys[count] = key << _ROW_BITS | np.uint64(index)
+        sequence = residues[offsets[row] : offsets[row + 1]]
+        for turn, salt in enumerate(salts):
+            key = _least_hash(sequence, k, salt)
+            if k == _SHORT_K:  # there are too few 3-mers for one of them to tell sequences apart
+                key = key * _ODD + _least_hash(sequence, k, salt * _ODD)
+            # The least of many hashes starts with zeros, so it is mixed once more.
+            keys[turn, count] = key * _ODD >> _ROW_BITS << _ROW_BITS | np.uint64(index)
         count += 1
-    return keys[:count]
+    return keys[:, :count]
 
 
 @njit(cache=True)
@@ -75,9 +86,6 @@ def is_near(first: Residues, second: Residues) -> bool:
     return False
 
 
-Side = tuple[Residues, Indices, Indices]
-
-
 @njit(cache=True)
 def _match(
     keys: NDArray[np.uint64],
@@ -91,6 +99,8 @@ def _match(
     start = stop = 0
     for entry in keys:
         key, index = entry >> _ROW_BITS, np.int64(entry & low_bits)
+        if found[index] >= 0:
+            continue
         while start < len(other_keys) and other_keys[start] >> _ROW_BITS < key:
             start += 1
         stop = max(start, stop)
@@ -110,13 +120,16 @@ def near_matches(store: Store, rows: Indices, other_store: Store, other_rows: In
     """Return for each of ``rows`` the index of a near-equal one of ``other_rows``, or -1."""
     found = np.full(len(rows), -1, np.int64)
     other = other_store["residues"], other_store.offsets("residues"), other_rows
-    for turn, (k, longest) in enumerate(_ROUNDS):
+    for number, (k, longest) in enumerate(_PASSES):
+        turns = range(number * _ROUNDS_PER_PASS, (number + 1) * _ROUNDS_PER_PASS)
+        salts = (np.array(turns, np.uint64) + np.uint64(1)) * np.uint64(0xD6E8FEB86659FD93)
         waiting = np.flatnonzero(found < 0)
         side = store["residues"], store.offsets("residues"), rows[waiting]
-        salt = np.uint64((turn + 1) * 0xD6E8FEB86659FD93 % 2**64)
-        keys = np.sort(_keys(*side, k, longest, salt))
-        if len(keys):
-            matches = np.full(len(waiting), -1, np.int64)
-            _match(keys, side, np.sort(_keys(*other, k, longest, salt)), other, turn, matches)
-            found[waiting] = matches
+        keys = _keys(side, k, longest, salts)
+        if not keys.size:
+            continue
+        matches, other_keys = found[waiting], _keys(other, k, longest, salts)
+        for turn, own, others in zip(turns, keys, other_keys, strict=True):
+            _match(np.sort(own), side, np.sort(others), other, turn, matches)
+        found[waiting] = matches
     return found

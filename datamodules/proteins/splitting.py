@@ -57,6 +57,12 @@ class Splitter:
         has_options = any((*options, self.val_fraction, self.test_fraction))
         return has_options if self.split is None else self.split != "none"
 
+    @property
+    def settings(self) -> str:
+        """The options that shape a split, but for the seed."""
+        method = self.split, self.split_column, str(self.cluster_file), self.min_identity
+        return repr((*method, self.train_mutations, self.val_fraction, self.test_fraction))
+
     def make(
         self,
         store: Store,
@@ -70,6 +76,11 @@ class Splitter:
         if self.split_file:
             return saved_splits.read_split(existing(self.split_file), store)
         if earlier and earlier["sequences"] == saved_splits.sequences_digest(store):
+            if earlier.get("settings") != self.settings:
+                self.remarks.append(
+                    "The checkpoint's own split is used, whatever the split options now say. "
+                    "data.split_file replaces it."
+                )
             return saved_splits.from_plain_data(earlier, store)
         method = self._method(store, unfilled)
         if method == "none":

@@ -7,7 +7,7 @@ from typing import Any
 
 from evenfeed.datamodules.proteins import mutations
 from evenfeed.datamodules.proteins.reading import Reading, Records, split_name
-from evenfeed.datamodules.proteins.residues import RecordError, as_text, clean_sequence
+from evenfeed.datamodules.proteins.residues import RecordError, clean_sequence, field_text
 from evenfeed.datamodules.storage.lines import parse_json
 from evenfeed.datamodules.storage.readers import JSONDataset, Reader, Record
 from evenfeed.datamodules.storage.tables import Columns, Table
@@ -69,7 +69,8 @@ def reader_records(reader: Reader, reading: Reading) -> Records:
     # The records of an LMDB are too many to look through, and were written by one program.
     seen = reader if isinstance(reader, JSONDataset) else [reader[0]]
     keys = list({key: None for record in seen for key in record if isinstance(key, str)})
-    if reader[0]["id"] == "0":  # the reader's own numbering gives way to a field such as "name"
+    # The reader's own numbering gives way to a field such as "name", or to one over all files.
+    if is_numbered := field_text(reader[0]["id"]) == "0":
         keys.remove("id")
         keys += ["id"] * reading.options.insists_on("id_column")
     columns = _choose_columns(Columns(reading.path, keys), reading)
@@ -77,6 +78,8 @@ def reader_records(reader: Reader, reading: Reading) -> Records:
 
     def rows() -> Records:
         for index, record in enumerate(reader):
+            if is_numbered and "id" not in columns and record["id"] == str(index):
+                record = record | {"id": None}
             if renamed:
                 record = record | {field: record.get(key) for field, key in renamed.items()}
             yield f"record {index}", record
@@ -144,24 +147,20 @@ def _completed(rows: Callable[[], Records], columns: dict[str, int], reading: Re
     return records
 
 
-def _text(value: Any) -> str:
-    return "" if value is None else str(as_text(value))
-
-
 def _with_validation(records: Records) -> Records:
     for place, record in records:
-        split = split_name(_text(record.get("split")), _text(record.get("validation")))
+        split = split_name(field_text(record.get("split")), field_text(record.get("validation")))
         yield place, record | {"split": split}
 
 
 def _with_mutations(rows: Callable[[], Records], builds: bool, reading: Reading) -> Records:
     def variants() -> Iterator[str]:
-        return (_text(record.get("variant")) for _, record in islice(rows(), _ROWS_TO_COMPARE))
+        return (field_text(record.get("variant")) for _, record in islice(rows(), _ROWS_TO_COMPARE))
 
     if not builds:
         _refuse_repeated_wild_type(rows(), reading)
     for place, record in rows():
-        variant = _text(record.get("variant"))
+        variant = field_text(record.get("variant"))
         if not builds:
             with suppress(RecordError):  # beside whole sequences, a variant may be just a name
                 record = {"num_mutations": mutations.count_mutations(variant), **record}
@@ -205,10 +204,10 @@ def _mutant(wild_type: str, variant: str, place: str, reading: Reading) -> str:
 def _refuse_repeated_wild_type(rows: Records, reading: Reading) -> None:
     first = [record for _, record in islice(rows, _ROWS_TO_COMPARE)]
     try:
-        variants = {tuple(mutations.parse_variant(_text(row.get("variant")))) for row in first}
+        variants = {tuple(mutations.parse_variant(field_text(row.get("variant")))) for row in first}
     except RecordError:
         return
-    if len(variants) > 1 and len({_text(row.get("primary")) for row in first}) == 1:
+    if len(variants) > 1 and len({field_text(row.get("primary")) for row in first}) == 1:
         raise DataError(
             f"{reading.path}: the mutations differ from row to row but the sequence does not. If "
             "it is the wild type, name its column wild_type or set data.wild_type."
