@@ -1,11 +1,13 @@
 """Event files: jets a second, memory and decoding, on the simulated jets repeated to 504,000.
 
 The set is 12 Parquet files of one class each, in row groups of 1,000, read from the page cache
-with jets.yaml. Both loaders shuffle, make every batch of 512 jets for one epoch, and run on one
-thread; their tensors are first checked equal on the validation files. weaver-core gets
-``fetch_step=0.1``, the best of 0.01, 0.1, 0.25 and 1. The floor is pyarrow decoding the same
-columns of every row group, and nothing else. Memory is the peak resident size of a fresh process
-after one epoch, on the whole set and on a tenth of it.
+with jets.yaml. Both loaders shuffle and make every batch of 512 jets for one epoch; their tensors
+are first checked equal on the validation files. weaver-core gets ``fetch_step=0.1``, which suits
+these files, and keeps its background thread; we use none. The floor is pyarrow decoding the same
+columns of every row group on one thread, and nothing else.
+
+Memory is the peak resident size of a fresh process after one epoch, on the whole set and on a tenth
+of it.
 """
 
 import logging
@@ -75,7 +77,6 @@ def weaver(groups: Groups, config: Path, *, workers: int = 0, training: bool = T
         str(config),
         for_training=training,
         fetch_step=0.1 if training else 1,
-        async_load=False,
     )
     return DataLoader(dataset, batch_size=BATCH_SIZE, num_workers=workers)
 

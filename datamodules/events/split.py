@@ -1,5 +1,6 @@
 """The rows of a split: which files and row groups hold them, checked and counted once."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -58,7 +59,8 @@ class Split:
         self.observers = self._usable_observers()
         #: The variables that a batch is made from.
         self.names = [*required, *self.observers]
-        self._check_columns(self.columns([*self.names, *ids]))
+        self._check_columns(self.columns(required))
+        self._check_columns(config.columns([*self.observers, *ids]))
         ids += [name for name in _ID_COLUMNS if all(name in file.types for file in self.files)]
         self.id_column = ids[0] if ids else None
         spans = [self._spans(number) for number in range(len(self.files))]
@@ -165,17 +167,7 @@ class Split:
         for name in names:
             for file in self.files:
                 if name not in file.types:
-                    known = column_names(file.path, self.config.tree)
-                    hint = suggestion(name, known)
-                    hint = hint if len(hint) < 600 else f"{hint[:600]} ..."
-                    is_label = name in self.config.columns(self.config.label_names)
-                    remedy = " Give files without labels as data.predict." * (
-                        is_label and self.labelled
-                    )
-                    raise DataError(
-                        f"{file.path} has no column {self.config.stored_name(name)!r}, which is "
-                        f"asked for.{remedy} {hint}"
-                    )
+                    raise self._missing(name, file)
             kinds = Counter(file.types[name] for file in self.files if file.num_rows)
             if len(kinds) > 1:
                 usual, odd = (
@@ -186,6 +178,14 @@ class Split:
                     f"{odd.path}: column {name!r} holds {odd.types[name]}, but {usual.types[name]} "
                     f"in {usual.path}. Write the files with the same types."
                 )
+
+    def _missing(self, name: str, file: EventFile) -> DataError:
+        config = self.config
+        remedy = "Check the file and the data YAML (data.config)."
+        if self.labelled and name in config.columns(config.label_names):
+            remedy += " Give files without labels as data.predict."
+        hint = textwrap.shorten(suggestion(name, column_names(file.path, config.tree)), 600)
+        return DataError(f"{file.path} has no column {config.stored_name(name)!r}. {remedy} {hint}")
 
     def _count(self) -> None:
         """Set ``rows``, the selected rows of each row group, and ``class_counts``."""
