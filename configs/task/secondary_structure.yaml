@@ -4,5 +4,6 @@ data:
 model:
   _target_: evenfeed.tasks.ResidueClassification
   dropout: 0.1
+  decay_epochs: 3
 trainer:
-  max_epochs: 8
+  max_epochs: 7

@@ -11,16 +11,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from Bio import AlignIO
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from evenfeed.datamodules.proteins.coevolution import STATES, Alignment
+from evenfeed.datamodules.proteins.fasta_records import aligned_fasta_rows, stockholm_rows
 from evenfeed.datamodules.proteins.residues import RecordError, as_text, clean_sequence
 from evenfeed.datamodules.proteins.sources import ReadOptions, read_records
 from evenfeed.datamodules.proteins.vocabulary import AMINO_ACIDS
-from evenfeed.datamodules.storage.fasta import read_fasta
-from evenfeed.datamodules.storage.paths import PathLike, existing, format_suffix, open_text
+from evenfeed.datamodules.storage.paths import PathLike, existing, format_suffix
 from evenfeed.datamodules.storage.store import Store, StoreWriter, cached_store
 from evenfeed.errors import DataError
 
@@ -29,6 +28,7 @@ GEOMETRY = ("dist", "omega", "theta", "phi")
 MAX_COLUMNS = 10_000
 MAX_CELLS = 1_000_000_000
 
+_LAYOUT_VERSION = 1
 _A3M_SUFFIXES = (".a3m", ".a2m")
 _STOCKHOLM_SUFFIXES = (".sto", ".stk", ".sth", ".stockholm")
 SUFFIXES = (".npz", ".afa", *_A3M_SUFFIXES, *_STOCKHOLM_SUFFIXES)
@@ -43,8 +43,6 @@ BIN_COUNTS = tuple(len(edges) + 1 + (edges is not _DISTANCE_EDGES) for edges in 
 _STATE_OF_BYTE = np.full(256, GAP, np.uint8)
 _STATE_OF_BYTE[list(AMINO_ACIDS.encode())] = range(GAP)
 _INSERTIONS = (string.ascii_lowercase + ".\0").encode()
-# HH-suite writes these rows of annotation among the sequences.
-_ANNOTATIONS = ("ss_dssp", "ss_pred", "ss_conf", "sa_dssp", "aa_dssp", "aa_pred")
 
 
 class _Entry(NamedTuple):
@@ -52,12 +50,14 @@ class _Entry(NamedTuple):
     msa: Alignment
     bins: NDArray[np.uint8] | None = None
     odd_letters: int = 0
+    query_insertions: int = 0
 
 
 def read_msa(path: PathLike) -> Alignment:
     """Return an a3m, a2m, aligned FASTA or Stockholm file as trRosetta's ``[rows, L]`` matrix.
 
-    Columns are the residues of the first row. A letter outside the 20 becomes a gap.
+    Columns are the residues of the first row, less those that a3m and a2m mark as insertions by
+    lower case. A letter outside the 20 becomes a gap.
     """
     return _alignment(existing(path)).msa
 
@@ -83,22 +83,13 @@ def _check_size(depth: int, length: int) -> None:
         )
 
 
-def _rows(path: Path) -> Iterator[tuple[str, str]]:
-    if format_suffix(path) not in _STOCKHOLM_SUFFIXES:
-        yield from (row for row in read_fasta(path) if not row[0].startswith(_ANNOTATIONS))
-        return
-    with open_text(path) as stream:
-        try:
-            alignment = AlignIO.read(stream, "stockholm")
-        except ValueError as error:
-            raise DataError(f"{path}: {error}. Give one Stockholm alignment a file.") from None
-    yield from ((record.id, str(record.seq)) for record in alignment)
-
-
 def _alignment(path: Path) -> _Entry:
     marks_insertions = format_suffix(path) in _A3M_SUFFIXES
-    cells, length = bytearray(), 0
-    for number, (header, text) in enumerate(_rows(path), 1):
+    rows = stockholm_rows if format_suffix(path) in _STOCKHOLM_SUFFIXES else aligned_fasta_rows
+    cells, length, query_insertions = bytearray(), 0, 0
+    for number, (header, text) in enumerate(rows(path), 1):
+        if number == 1 and marks_insertions:
+            query_insertions = sum(map(str.islower, text))
         row = "".join(text.split()).encode("ascii", "replace").removesuffix(b"*")
         row = row.translate(None, _INSERTIONS) if marks_insertions else row.upper()
         length = length or len(row)
@@ -116,7 +107,8 @@ def _alignment(path: Path) -> _Entry:
         raise DataError(f"{path} holds no query sequence. Put it first in the alignment.")
     letters = np.frombuffer(cells, np.uint8).reshape(-1, length)
     name = path.name.removesuffix(".gz").rpartition(".")[0]
-    return _of_letters(name, letters[:, letters[0] != ord("-")])
+    entry = _of_letters(name, letters[:, letters[0] != ord("-")])
+    return entry._replace(query_insertions=query_insertions)
 
 
 def _of_letters(name: str, letters: NDArray[np.uint8]) -> _Entry:
@@ -181,7 +173,7 @@ def _entries(paths: Iterable[Path], labelled: bool) -> Iterator[_Entry]:
 
 def alignment_store(paths: Sequence[Path], *, labelled: bool, cache_dir: PathLike | None) -> Store:
     def pack(writer: StoreWriter) -> None:
-        writer.facts["odd_letters"] = 0
+        writer.facts |= {"odd_letters": 0, "query_insertions": 0}
         files = tqdm(
             paths, "Packing alignments", unit=" files", delay=0.5, leave=False, disable=None
         )
@@ -192,8 +184,9 @@ def alignment_store(paths: Sequence[Path], *, labelled: bool, cache_dir: PathLik
             if entry.bins is not None:
                 writer.add_arrays("bins", [entry.bins])
             writer.facts["odd_letters"] += entry.odd_letters
+            writer.facts["query_insertions"] += entry.query_insertions
 
-    options = {"labelled": labelled}
+    options = {"layout": _LAYOUT_VERSION, "labelled": labelled}
     return cached_store(
         "alignments", sources=paths, options=options, pack=pack, cache_dir=cache_dir
     )

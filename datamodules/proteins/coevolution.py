@@ -51,8 +51,8 @@ def _neighbours(planes: NDArray[np.uint64], most_differences: int) -> NDArray[np
             ra, rb, rc, rd, re = a[row], b[row], c[row], d[row], e[row]
             for at in range(row):
                 unequal = (a[at] ^ ra) | (b[at] ^ rb) | (c[at] ^ rc) | (d[at] ^ rd) | (e[at] ^ re)
-                differences[at] += np.int64(_count_bits(unequal))
-        found = 0
+                differences[at] += np.int64(_count_bits(unequal))  # type: ignore[call-arg]
+        found = np.int64(0)
         for at in range(row):
             is_near = np.int64(differences[at] <= most_differences)
             counts[at] += is_near

@@ -19,8 +19,8 @@ from evenfeed.samplers.plan import Indices
 CHAINS = "secondary_structure/{split}.csv.gz"
 CHAINS_DESCRIPTION = "sequences of 3,000 PDB chains from ProMod3's structure database"
 _SPLITS = ("train", "valid", "holdout")
-#: The split of each last decimal digit of a sequence's hash.
-_SPLIT_BY_DIGIT = np.array(["valid", "holdout", *["train"] * 8])
+#: The last decimal digits of the hashes of each split's sequences.
+_DIGITS = {"valid": [0], "holdout": [1], "train": [*range(2, 10)]}
 
 
 @registry.register_task("masked_language_modeling")
@@ -76,7 +76,7 @@ class UniModelingDataset(BetaModelingDataset):
 
 def _members(dataset: ProteinDataset, split: str) -> Indices:
     hashes = dataset.store["hash"][dataset.store_rows(np.arange(len(dataset)))]
-    return np.flatnonzero((split == _SPLIT_BY_DIGIT)[hashes % len(_SPLIT_BY_DIGIT)])
+    return np.flatnonzero(np.isin(hashes % 10, _DIGITS[split]))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -28,6 +28,11 @@ LENGTH_POLICIES = ("crop", "drop", "fail")
 _VARIANT_IDENTITY = 0.8
 
 
+def length_limit(role: str, max_length: int | None, too_long: str) -> int | None:
+    """Return the limit on a role's records: none is cropped in testing, or lost in predicting."""
+    return None if role == "predict" or (role == "test" and too_long == "crop") else max_length
+
+
 def records_within(
     dataset: BatchDataset, lengths: NDArray[np.int32], max_length: int, *, fail: bool
 ) -> tuple[Indices, list[str]]:

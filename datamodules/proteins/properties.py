@@ -1,6 +1,7 @@
 """TAPE's benchmarks with one label a sequence."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -68,6 +69,6 @@ class StabilityDataModule(PublishedDataModule):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RemoteHomologyDataModule(PublishedDataModule, SequenceClassificationDataModule):
-    dataset = RemoteHomologyDataset
+    dataset: ClassVar[Any] = RemoteHomologyDataset
     sample = "clusters/{split}.csv.gz"
     sample_description = "PDB chains from ProMod3 by their sequence cluster, not SCOP folds"

@@ -29,6 +29,8 @@ MAX_DEPTH = 20_000
 # The covariance and the features then take 9 GB.
 MAX_FEATURIZED_RESIDUES = 1_500
 _SHALLOW = 10
+# Reports name the folders of more files than this.
+_LISTED = 3
 _DEPTH, _WINDOW = 12, 13
 
 
@@ -101,7 +103,9 @@ class TRRosettaDataset(BatchDataset):
         cache_dir: PathLike | None = None,
     ) -> None:
         require_choice("too_long", too_long, LENGTH_POLICIES)
-        self.files = [str(file) for file in files] if len(files) < 4 else [str(files[0].parent)]
+        self.files = list(
+            dict.fromkeys(str(f.parent if len(files) > _LISTED else f) for f in files)
+        )
         self.store = alignments.alignment_store(files, labelled=labelled, cache_dir=cache_dir)
         self.training, self.seed, self._features = training, seed, features
         self._max_length = max_length or alignments.MAX_COLUMNS
@@ -133,12 +137,16 @@ class TRRosettaDataset(BatchDataset):
     @property
     def notes(self) -> list[str]:
         depths, lengths = self.store["shape"][self._rows].T
+        facts = self.store.facts
         too_deep = (depths > MAX_DEPTH).sum() * (not self.training)
         counts = {
             f"record(s) are cropped to {self._max_length} residues": (lengths > self.lengths).sum(),
             f"alignment(s) are cut to their first {MAX_DEPTH:,} rows": too_deep,
             "record(s) are one sequence, which gives no pair features": (depths == 1).sum(),
-            "letter(s) outside the 20 amino acids became gaps": self.store.facts["odd_letters"],
+            "letter(s) outside the 20 amino acids became gaps": facts["odd_letters"],
+            "lower-case query residue(s) are insertions, not in the maps": facts[
+                "query_insertions"
+            ],
         }
         return self._dropped + [f"{count:,} {what}." for what, count in counts.items() if count]
 

@@ -8,6 +8,7 @@ from evenfeed.datamodules.budget import BudgetedDataModule
 from evenfeed.datamodules.dataset import BatchDataset
 from evenfeed.datamodules.overlap import Overlap, shared_keys
 from evenfeed.datamodules.proteins.datamodule import SAMPLES
+from evenfeed.datamodules.proteins.dataset import length_limit
 from evenfeed.datamodules.proteins.trrosetta import TRRosettaDataset
 from evenfeed.datamodules.storage import paths
 from evenfeed.datamodules.storage.paths import Paths
@@ -56,14 +57,13 @@ class TrrosettaDataModule(BudgetedDataModule):
         return {"sample": SAMPLES / "trrosetta" / split} if self.uses_sample else {}
 
     def _open(self, role: Role) -> dict[str, BatchDataset]:
-        stays_whole = role == "predict" or (role == "test" and self.too_long == "crop")
         return {
             name: TRRosettaDataset.from_files(
                 files,
                 labelled=role != "predict",
                 training=role == "train",
                 features=self.featurize,
-                max_length=None if stays_whole else self.max_length,
+                max_length=length_limit(role, self.max_length, self.too_long),
                 too_long=self.too_long,
                 seed=self.seed,
                 cache_dir=self.cache_dir,

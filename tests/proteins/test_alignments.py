@@ -129,6 +129,12 @@ def test_formats_give_one_matrix(tmp_path, name, text):
     assert notes == ["1 letter(s) outside the 20 amino acids became gaps."]
 
 
+def test_insertions_in_the_query_are_counted(tmp_path):
+    (tmp_path / "a.a2m").write_text(">q\nmkARN\n>b\n..ARD\n")
+    dataset = TRRosettaDataset.from_files(tmp_path / "a.a2m", labelled=False)
+    assert dataset.notes == ["2 lower-case query residue(s) are insertions, not in the maps."]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

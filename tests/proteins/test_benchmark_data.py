@@ -138,5 +138,14 @@ def test_maps_are_budgeted_by_length_squared():
     assert 20_000 < max(sizes) <= 30_000
 
 
+def test_only_variants_of_one_protein_have_a_consensus(tmp_path):
+    parent, *others = random_sequences(40)
+    variants = [parent[:at] + "C" + parent[at + 1 :] for at in range(30)] + [parent[1:]]
+    expected = Vocabulary.of("iupac").encode(parent)[1:-1].tolist()
+    for name, sequences, consensus in (("a", variants, expected), ("b", others, None)):
+        dataset = BetaModelingDataset(write_family(tmp_path / name, sequences), "train")
+        assert dataset.consensus() == consensus
+
+
 def test_the_samples_stay_under_five_megabytes():
     assert sum(path.stat().st_size for path in SAMPLES.rglob("*") if path.is_file()) < 5e6

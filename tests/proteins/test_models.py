@@ -11,6 +11,7 @@ from evenfeed import tasks
 from evenfeed.datamodules import TrrosettaDataModule
 from evenfeed.tasks.proteins.contact_maps import top_precisions
 from evenfeed.tasks.proteins.pooling import PoolingHead
+from evenfeed.tasks.proteins.substitutions import Substitutions
 from evenfeed.tasks.proteins.windows import in_windows
 
 ENCODERS = ["cnn", "transformer", "lstm"]
@@ -21,6 +22,7 @@ SCHEMA = {
     "classes": ["a", "b", "c"],
     "label_mean": 10.0,
     "label_std": 2.0,
+    "consensus": [5] * 20,
 }
 CLOSE = {"atol": 1e-4, "rtol": 0}
 
@@ -108,6 +110,14 @@ def test_pooling_has_the_values_and_gradients_of_a_plain_maximum():
     assert_close(pooled, plain)
     inputs = [hidden, head.detectors.weight]
     assert_close(*(torch.autograd.grad(output.sum(), inputs) for output in (pooled, plain)))
+
+
+def test_substitutions_add_up_and_leave_out_padding():
+    layer = Substitutions([5, 6, 7], tokens=9, size=2)
+    torch.nn.init.normal_(layer.changes)
+    ids = torch.tensor([[2, 5, 6, 7, 3], [2, 8, 6, 8, 3], [2, 5, 3, 0, 0]])
+    expected = [torch.zeros(2), layer.changes[0, 8] + layer.changes[2, 8], layer.changes[1, 3]]
+    assert_close(layer(ids, ids > 0), torch.stack(expected))
 
 
 def test_contact_precision_is_reported_for_each_separation():

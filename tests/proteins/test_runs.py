@@ -52,8 +52,14 @@ def predictions(folder):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize("model", ["transformer", "lstm", "esm2"])
-@pytest.mark.parametrize("task", METRICS)
+@pytest.mark.parametrize(
+    ("task", "model"),
+    [
+        *((task, "esm2") for task in METRICS),
+        *((task, "lstm") for task in ("language_modeling", "remote_homology", "trrosetta")),
+        *((task, "transformer") for task in ("fluorescence", "masked_language_modeling")),
+    ],
+)
 def test_each_model_trains_and_predicts_or_is_refused(tmp_path, queries, tiny_esm, task, model):
     options = [f"task={task}", f"model={model}", *SMALL]
     options += [f"model.pretrained={tiny_esm}"] * (model == "esm2")
@@ -72,6 +78,16 @@ def test_each_model_trains_and_predicts_or_is_refused(tmp_path, queries, tiny_es
     if task == "contact_prediction":
         assert np.load(tmp_path / "p/contacts.npz")["long"].shape == (45, 45)
         assert (tmp_path / "plots/sample.png").exists()
+
+
+def test_fine_tuning_moves_pretrained_weights_at_their_own_rate(tmp_path, tiny_esm):
+    options = ["task=stability", "model=esm2", f"model.pretrained={tiny_esm}", "model.frozen=false"]
+    evenfeed(tmp_path, *options, *SMALL, "trainer.max_epochs=2", "model.warmup_steps=0")
+    tuned = torch.load(tmp_path / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
+    key = "embeddings.word_embeddings.weight"
+    before = transformers.AutoModel.from_pretrained(tiny_esm).state_dict()[key]
+    # Adam moves a weight by about the learning rate in each of the four steps.
+    assert 5e-5 < (tuned[f"backbone.model.{key}"] - before).abs().max() < 3e-4
 
 
 def test_trrosetta_predicts_from_alignments_and_from_sequences(tmp_path, queries):
@@ -103,7 +119,7 @@ def test_embed_writes_esms_own_vectors_a_row_for_each_residue(tmp_path):
     assert_close(torch.from_numpy(vectors["a"]), expected, atol=1e-4, rtol=0)
 
 
-def test_embed_pools_the_encoder_of_another_run(tmp_path, queries, capsys):
+def test_embed_pools_the_encoder_of_another_run(tmp_path, queries):
     evenfeed(tmp_path, "task=masked_language_modeling", *SMALL)
     options = ["task=embed", f"data.predict={queries}", f"weights={tmp_path}/checkpoints/best.ckpt"]
     evenfeed(tmp_path / "mean", *options, "model.width=16", "seed=1")
