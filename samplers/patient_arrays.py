@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class NodeLists(NamedTuple):
 
     def rows(self) -> list[list[int]]:
         values, offsets = self.values.tolist(), self.offsets.tolist()
-        return [values[start:stop] for start, stop in zip(offsets, offsets[1:], strict=False)]
+        return [values[start:stop] for start, stop in pairwise(offsets)]
 
     def padded(self, rows: Indices) -> Indices:
         starts, stops = self.offsets[rows, None], self.offsets[rows + 1, None]

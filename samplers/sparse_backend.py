@@ -20,8 +20,8 @@ def _library(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         raise ConfigError(
-            f"backend='torch_sparse' needs {name} ({error}). Install evenfeed[sparse], or leave "
-            "the option out."
+            f"backend='torch_sparse' needs {name} ({error}). Install evenfeed with the extra "
+            "'sparse', or leave the option out."
         ) from None
 
 

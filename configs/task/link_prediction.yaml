@@ -4,5 +4,5 @@ data:
 model:
   _target_: evenfeed.tasks.LinkPrediction
 trainer:
-  max_epochs: 16
+  max_epochs: 8
   gradient_clip_val: 1.0

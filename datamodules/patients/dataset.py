@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from evenfeed.datamodules.patients.dropped import Dropped
 from evenfeed.datamodules.patients.graph import KnowledgeGraph
 from evenfeed.datamodules.patients.identifiers import DISEASE, GENE, PHENOTYPE, key
-from evenfeed.datamodules.patients.losses import Losses
 from evenfeed.datamodules.patients.records import PatientRecord, read_patients
 from evenfeed.datamodules.storage.paths import Paths, existing_paths
 from evenfeed.errors import ConfigError, DataError, require_choice
@@ -30,7 +30,7 @@ class PatientDataset(Dataset[Any]):
     arrays: PatientArrays
     papers: Sequence[Sequence[str]]
     files: Sequence[str] = ()
-    losses: Losses = field(default_factory=Losses)
+    dropped: Dropped = field(default_factory=Dropped)
 
     @classmethod
     def read(cls, paths: Paths, graph: KnowledgeGraph, *, strict: bool = False) -> "PatientDataset":
@@ -40,7 +40,7 @@ class PatientDataset(Dataset[Any]):
 
     @property
     def notes(self) -> list[str]:
-        return self.losses.notes
+        return self.dropped.notes
 
     def __len__(self) -> int:
         return len(self.arrays.ids)
@@ -117,7 +117,7 @@ class PatientDataset(Dataset[Any]):
             **{part: both(part) for part in _PARTS},
         )
         papers, files = [*self.papers, *other.papers], [*self.files, *other.files]
-        return PatientDataset(self.graph, arrays, papers, files, self.losses)
+        return PatientDataset(self.graph, arrays, papers, files, self.dropped)
 
 
 def resolve(
@@ -131,9 +131,9 @@ def resolve(
 ) -> PatientDataset:
     """Find each patient's nodes. ``needs`` is the label, gene or disease, that each must have."""
     _require_ensembl_map(records, graph, needs)
-    losses, kept, lists = Losses(strict=strict), [], []
+    dropped, kept, lists = Dropped(strict=strict), [], []
     for record in records:
-        found = _Resolver(record, graph, losses).nodes(needs, candidate_lists)
+        found = _Resolver(record, graph, dropped).nodes(needs, candidate_lists)
         if found:
             kept.append(record)
             lists.append(found)
@@ -142,7 +142,7 @@ def resolve(
         additional_labels=[record.additional_labels for record in kept],
         **{part: NodeLists.of([nodes[at] for nodes in lists]) for at, part in enumerate(_PARTS)},
     )
-    return PatientDataset(graph, arrays, [record.papers for record in kept], files, losses)
+    return PatientDataset(graph, arrays, [record.papers for record in kept], files, dropped)
 
 
 def _require_ensembl_map(
@@ -155,9 +155,9 @@ def _require_ensembl_map(
         for name in (*record.candidates, *(names[0] for names in record.genes if needs)):
             if key(GENE, name).startswith(prefix):
                 raise DataError(
-                    f"{record.where}: {name} is an Ensembl id, and the map ensembl_to_idx cannot be "
-                    f"derived from {graph.source}. Set data.gene_table to HGNC's complete set, or "
-                    "data.load_pickles=true if the graph's folder has that map."
+                    f"{record.where}: {name} is an Ensembl id, and the map ensembl_to_idx cannot "
+                    f"be derived from {graph.source}. Set data.gene_table to HGNC's complete set, "
+                    "or data.load_pickles=true if the graph's folder has that map."
                 )
 
 
@@ -165,7 +165,7 @@ def _require_ensembl_map(
 class _Resolver:
     record: PatientRecord
     graph: KnowledgeGraph
-    losses: Losses
+    dropped: Dropped
 
     def nodes(
         self, needs: str | None, candidate_lists: Mapping[str, list[str]] | None
@@ -230,4 +230,4 @@ class _Resolver:
 
     def _lose(self, kind: str, detail: str = "", *, is_harmless: bool = False) -> None:
         case = f"patient {self.record.id}" + (f", {detail}" if detail else "")
-        self.losses.add(kind, case, where=self.record.where, is_harmless=is_harmless)
+        self.dropped.add(kind, case, where=self.record.where, is_harmless=is_harmless)

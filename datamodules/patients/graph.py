@@ -1,6 +1,6 @@
 """A knowledge graph as plain arrays and text, so that it can travel in a checkpoint."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -24,8 +24,8 @@ Numbers = NDArray[np.int32]
 _TEXTS = ("node_ids", "node_names", "papers")
 
 
-def _none(*shape: int) -> Any:
-    return field(default_factory=lambda: np.empty(shape, np.int32))
+def _none(*shape: int) -> Callable[[], Numbers]:
+    return lambda: np.empty(shape, np.int32)
 
 
 def pair_keys(pairs: NDArray[np.integer]) -> Indices:
@@ -61,14 +61,14 @@ class KnowledgeGraph:
     aliases: dict[str, int]
     #: Retired terms without a replacement, and what the ontology suggests instead.
     suggestions: dict[str, str] = field(default_factory=dict)
-    orphanet_diseases: Numbers = _none(0)
+    orphanet_diseases: Numbers = field(default_factory=_none(0))
     #: Rows of disease, term and frequency in thousandths (-1 if unknown).
-    claims: Numbers = _none(3, 0)
+    claims: Numbers = field(default_factory=_none(3, 0))
     #: Rows of claim and paper.
-    citations: Numbers = _none(2, 0)
+    citations: Numbers = field(default_factory=_none(2, 0))
     papers: list[str] = field(default_factory=list)
     #: Rows of gene, similar gene and similarity in millionths, best first, if a file gave them.
-    given_similarities: Numbers = _none(3, 0)
+    given_similarities: Numbers = field(default_factory=_none(3, 0))
     dropped_claims: int = 0
     notes: list[str] = field(default_factory=list)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from evenfeed.datamodules.patients import identifiers
+from evenfeed.datamodules.patients.dropped import Dropped
 from evenfeed.datamodules.patients.graph import ANNOTATION, KnowledgeGraph, pair_keys, split_of
 from evenfeed.datamodules.patients.identifiers import DISEASE, GENE, PHENOTYPE, key
-from evenfeed.datamodules.patients.losses import Losses
 from evenfeed.datamodules.storage.paths import open_text
 from evenfeed.datamodules.storage.tables import Table
 from evenfeed.errors import DataError, MissingFileError
@@ -65,9 +65,9 @@ class _Nodes:
 
 def read_hpo(folder: Path) -> KnowledgeGraph:
     ontology, annotations, genes = (folder / name for name in HPO_FILES)
-    nodes, losses = _Nodes(), Losses()
+    nodes, dropped = _Nodes(), Dropped()
     version, parents, suggestions = _read_ontology(ontology, nodes)
-    claims, citations, papers = _read_annotations(annotations, nodes, losses)
+    claims, citations, papers = _read_annotations(annotations, nodes, dropped)
     links = []
     for relation, pairs in ((_GENE_LINK, _read_genes(genes, nodes)), (_PARENT_LINK, parents)):
         ends = np.array(pairs, np.int32).reshape(-1, 2).T
@@ -88,7 +88,7 @@ def read_hpo(folder: Path) -> KnowledgeGraph:
         claims=np.array(claims, np.int32).reshape(-1, 3).T.copy(),
         citations=np.array(citations, np.int32).reshape(-1, 2).T.copy(),
         papers=papers,
-        notes=losses.notes,
+        notes=dropped.notes,
     )
 
 
@@ -109,7 +109,11 @@ def _read_ontology(path: Path, nodes: _Nodes) -> tuple[str, list[tuple[int, int]
         name: nodes.add(PHENOTYPE, name, "".join(tags["name"][:1]))
         for name, tags in current.items()
     }
-    successors = {old: name for name, tags in current.items() for old in tags["alt_id"]}
+    # A term that was split may linger as the alt_id of one part, or of a vaguer term.
+    split = {name for name, tags in terms.items() if tags["consider"]}
+    successors = {
+        old: name for name, tags in current.items() for old in tags["alt_id"] if old not in split
+    }
     successors |= {
         old: tags["replaced_by"][0] for old, tags in terms.items() if tags["replaced_by"]
     }
@@ -146,7 +150,7 @@ def _thousandths(frequency: str) -> int:
 
 
 def _read_annotations(
-    path: Path, nodes: _Nodes, losses: Losses
+    path: Path, nodes: _Nodes, dropped: Dropped
 ) -> tuple[list[tuple[int, int, int]], list[tuple[int, int]], list[str]]:
     names = ("database_id", "disease_name", "qualifier", "hpo_id", "reference", "frequency")
     table = Table(path, expected=names[:1])
@@ -167,7 +171,9 @@ def _read_annotations(
                 "frequency term."
             ) from None
         if node is None:
-            losses.add("annotation(s) with a term that hp.obo lacks were dropped", f"{name} {term}")
+            dropped.add(
+                "annotation(s) with a term that hp.obo lacks were dropped", f"{name} {term}"
+            )
         elif thousandths:
             for reference in filter(None, map(identifiers.paper, references.split(";"))):
                 citations.append((len(claims), papers.setdefault(reference, len(papers))))

@@ -1,12 +1,12 @@
 """Patients from files or from the simulator, batched with their part of the graph."""
 
-import csv
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
+import torch
 
 from evenfeed.datamodules.base import Role
 from evenfeed.datamodules.dataset import BatchDataset
@@ -20,7 +20,7 @@ from evenfeed.datamodules.patients.identifiers import DISEASE, GENE, PHENOTYPE
 from evenfeed.datamodules.patients.patient_split import PatientSplit
 from evenfeed.datamodules.patients.records import PatientRecord, read_patients
 from evenfeed.datamodules.storage.paths import Paths, existing_paths, named_by_stem
-from evenfeed.datamodules.storage.spreadsheet import as_cell
+from evenfeed.datamodules.storage.spreadsheet import write_csv
 from evenfeed.errors import require_count
 from evenfeed.samplers.patient_batches import PatientBatchMaker
 from evenfeed.samplers.subgraphs import SubgraphMaker
@@ -28,6 +28,7 @@ from evenfeed.samplers.subgraphs import SubgraphMaker
 _DEFAULT_SIMULATED, _EVALUATED_SIMULATED = 16_000, 1_024
 # Hiding an edge of a node with fewer would cut it off: most genes have one or two diseases.
 _MIN_SUPERVISED_DEGREE = 4
+_SPLIT_FORMAT_VERSION = 1
 
 
 class _Source(NamedTuple):
@@ -184,27 +185,33 @@ class PatientDataModule(GraphDataModule):
             seed=self.seed,
         )
 
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        if hasattr(batch, "patient_ids"):  # ``Data.to`` would also walk through all the names
+            tensors = [name for name, value in batch if isinstance(value, torch.Tensor)]
+            return batch.to(device, "adjs", *tensors)
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
     def overlaps(self, *, thorough: bool = False) -> list[Overlap]:
         splits = cast(dict[str, PatientSplit], self.splits())
         patients = {name: split.patients for name, split in splits.items()}
         return audit.patient_overlaps(patients, thorough=thorough)
 
     def save_artifacts(self, folder: Path) -> None:
-        """Write ``split.csv`` if a split was drawn, and ``dropped.csv`` with every loss."""
+        """Write ``split.csv`` if a split was drawn, and ``dropped.csv`` with all that was dropped."""
         if "_drawn_split" in vars(self):
             source, splits = self._drawn_split
-            rows = zip((record.id for record in source.records), splits, strict=True)
-            _write_table(folder / "split.csv", [("id", "split"), *rows])
-        losses = [
-            (name, kind, case)
+            rows = [
+                {"id": record.id, "split": split, "format_version": _SPLIT_FORMAT_VERSION}
+                for record, split in zip(source.records, splits, strict=True)
+            ]
+            write_csv(rows, folder / "split.csv")
+        dropped = [
+            {"split": name, "what": kind, "which": case}
             for name, split in cast(dict[str, PatientSplit], self.splits([*self._datasets])).items()
-            for kind, cases in split.patients.losses.cases.items()
+            for kind, cases in split.patients.dropped.cases.items()
             for case in cases
         ]
-        if losses:
-            _write_table(folder / "dropped.csv", [("split", "what", "which"), *losses])
-
-
-def _write_table(path: Path, rows: list[Any]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(map(as_cell, row) for row in rows)
+        if dropped:
+            write_csv(dropped, folder / "dropped.csv")

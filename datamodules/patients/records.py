@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from evenfeed.datamodules.patients import identifiers
+from evenfeed.datamodules.storage.lines import MAX_JSON_DEPTH
 from evenfeed.datamodules.storage.paths import Paths, existing_paths, format_suffix, open_text
 from evenfeed.errors import DataError
 
-MAX_NESTING = 100
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
 _SHEPHERD_LISTS = ("positivephenotypes", "allcandidategenes", "truegenes", "truediseases")
@@ -91,12 +91,12 @@ def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _too_deep() -> str:
-    return f"the JSON is nested more than {MAX_NESTING} levels deep. Flatten it"
+    return f"the JSON is nested more than {MAX_JSON_DEPTH} levels deep. Flatten it"
 
 
 def _check_nesting(value: Any) -> None:
     level = [value]
-    for _ in range(MAX_NESTING):
+    for _ in range(MAX_JSON_DEPTH):
         holders = (item.values() if isinstance(item, dict) else item for item in level)
         level = [part for parts in holders for part in parts if isinstance(part, dict | list)]
         if not level:

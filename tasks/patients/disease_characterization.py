@@ -32,7 +32,7 @@ class DiseaseCharacterization(PatientTask):
     sharpness: float | None = None
 
     _presets: ClassVar[Presets] = {
-        "small": {"lr": 1e-3, "link_weight": 0.5, "likelihood_weight": 1.0, "sharpness": 5.0},
+        "small": {"lr": 1e-3, "link_weight": 0.1, "likelihood_weight": 4.0, "sharpness": 5.0},
         "shepherd": {"lr": 1e-5, "link_weight": 0.9, "likelihood_weight": 0.0, "sharpness": 1.0},
     }
 

@@ -9,18 +9,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from evenfeed.datamodules.patients.identifiers import GENE
+from evenfeed.errors import require_choice
 from evenfeed.tasks.base import Measurements
 from evenfeed.tasks.patients import ranks
 from evenfeed.tasks.patients.graph_task import Presets
 from evenfeed.tasks.patients.layers import Projection
 from evenfeed.tasks.patients.matching import Matcher
-from evenfeed.tasks.patients.patient_task import PatientTask, lookup, membership
+from evenfeed.tasks.patients.patient_task import PatientTask, lookup, membership, nca_loss
 from evenfeed.tasks.predictions import Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _NEGATIVE_SCALE, _MINING_MARGIN = 20.0, 0.4
+_SOFTMAX_SCALE = 20.0
 
 
 def multi_similarity_loss(scores: Tensor, is_true: Tensor) -> Tensor:
@@ -46,14 +48,17 @@ class CausalGeneDiscovery(PatientTask):
     likelihood_weight: float | None = None
     #: The share of a gene's embedding that comes from its similar genes.
     similar_gene_weight: float | None = None
+    #: "softmax" over the pooled candidates, or the paper's "multi_similarity".
+    gene_loss: str | None = None
 
     _presets: ClassVar[Presets] = {
         "small": {
             "lr": 1e-3,
-            "link_weight": 0.4,
-            "alpha": 0.5,
-            "likelihood_weight": 0.25,
+            "link_weight": 0.1,
+            "alpha": 0.7,
+            "likelihood_weight": 0.6,
             "similar_gene_weight": 0.2,
+            "gene_loss": "softmax",
         },
         "shepherd": {
             "lr": 1e-5,
@@ -61,11 +66,13 @@ class CausalGeneDiscovery(PatientTask):
             "alpha": 0.5,
             "likelihood_weight": 0.0,
             "similar_gene_weight": 0.7,
+            "gene_loss": "multi_similarity",
         },
     }
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_choice("gene_loss", self.gene_loss, ("softmax", "multi_similarity"))
         self._alpha, self._mixing = self._share("alpha"), self._share("similar_gene_weight")
         self.genes = Projection(self.encoder.width, residual=bool(self.residual))
         self.match = nn.Parameter(torch.eye(self.encoder.width))
@@ -97,7 +104,10 @@ class CausalGeneDiscovery(PatientTask):
             similar = [part.flatten(0, 1)[slot[pooled]] for part in parts]
         genes = self._embed_genes(nodes, pooled, similar)
         scores = self._network(patients, genes, batch.batch_concat_cand_gene_to_phenotypes_spl)
-        return multi_similarity_loss(scores, membership(batch.batch_corr_gene_nid, pooled))
+        is_true = membership(batch.batch_corr_gene_nid, pooled)
+        if self.gene_loss == "softmax":
+            return nca_loss(_SOFTMAX_SCALE * scores, is_true)
+        return multi_similarity_loss(scores, is_true)
 
     def _scores(self, batch: Any) -> dict[str, Tensor]:
         """Return patients by all genes."""

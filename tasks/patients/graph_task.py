@@ -104,8 +104,8 @@ class GraphTask(Task):
         data: Any = self.trainer.datamodule  # type: ignore[attr-defined]
         if getattr(data, "graph", self.graph).digest != self.graph.digest:
             raise ConfigError(
-                "The DataModule's graph is not the model's. Give the DataModule schema=model.schema, "
-                "and load the model with schema=datamodule.get_schema()."
+                "The DataModule's graph is not the model's. Give the DataModule "
+                "schema=model.schema, and load the model with schema=datamodule.get_schema()."
             )
         if stage == "fit" and not self.is_initialised:
             weight = self.encoder.embedding.weight
@@ -138,14 +138,6 @@ class GraphTask(Task):
         fused = self.trainer.precision == "32-true" and self.device.type in ("cpu", "cuda")
         groups = [{"params": [table], "lr_scale": scale}, {"params": others}]
         return torch.optim.AdamW(groups, self.lr or 0, weight_decay=self.weight_decay, fused=fused)
-
-    def transfer_batch_to_device(
-        self, batch: Any, device: torch.device, dataloader_idx: int
-    ) -> Any:
-        if hasattr(batch, "patient_ids"):  # ``Data.to`` would also walk through all the names
-            tensors = [name for name, value in batch if isinstance(value, Tensor)]
-            return batch.to(device, "adjs", *tensors)
-        return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     def all_nodes(self) -> Tensor:
         """Return every node's embedding, computed once for each evaluation."""

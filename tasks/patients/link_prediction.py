@@ -47,8 +47,8 @@ def binary_metrics(positive: Tensor, negative: Tensor) -> dict[str, float]:
 class LinkPrediction(GraphTask):
     """Scores held-out edges against false ones, beside the product of their ends' degrees."""
 
-    _presets: ClassVar[Presets] = {"small": {"lr": 1e-2}, "shepherd": {"lr": 1e-4}}
-    _embedding_lr_scale = 0.3
+    _presets: ClassVar[Presets] = {"small": {"lr": 3e-3}, "shepherd": {"lr": 1e-4}}
+    _embedding_lr_scale = 0.03
 
     @property
     def objective(self) -> str:

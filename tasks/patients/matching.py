@@ -17,8 +17,9 @@ Floats = NDArray[np.float32]
 
 # The weight of an ancestor falls by this much for each nat that it is vaguer than the term.
 _VAGUENESS_DECAY = 0.2
-# The likelihood ratio of a term that a disease does not explain at all.
-_UNEXPLAINED = 0.5
+# The likelihood ratio of a term that a disease does not explain at all. It is higher, by up to
+# the second value, for a disease of which little is known.
+_UNEXPLAINED, _UNKNOWN = 0.5, 1.5
 _PRIOR_TERMS, _PRIOR_DISEASES = 2, 3
 
 
@@ -63,11 +64,16 @@ class Matcher:
         return _dense_product(weighted, by_term)
 
     @cached_property
+    def _sizes(self) -> Floats:
+        """The number of terms that a patient is expected to have."""
+        return self._annotations.frequencies[self._holders].sum(1)
+
+    @cached_property
     def _ratios(self) -> Any:
         """Terms by holders: how much likelier than usual the term is there."""
         annotations = self._annotations
         # A disease with many annotations explains each of them less well.
-        sizes = annotations.frequencies[self._holders].sum(1) + _PRIOR_TERMS
+        sizes = self._sizes + _PRIOR_TERMS
         shares = sparse.diags_array(sizes**-0.5) @ annotations.implied[self._holders]
         prior = _PRIOR_DISEASES * shares.data.mean() if shares.nnz else 1
         usual = (shares.sum(0) + prior) / max(len(self._holders), 1)
@@ -83,7 +89,7 @@ class Matcher:
         weights = np.exp(-_VAGUENESS_DECAY * vagueness)
         mixture.data = (weights / np.bincount(rows, weights)[rows]).astype(np.float32)
         ratios = _dense_product(mixture, self._ratios)
-        ratios += np.float32(_UNEXPLAINED)
+        ratios += _UNEXPLAINED + _UNKNOWN / (1 + self._sizes)
         totals = patients[:, distinct] @ np.log(ratios, out=ratios)
         return self._by_kind(totals / patients.sum(1)[:, None], np.log(_UNEXPLAINED))
 

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from evenfeed.datamodules.storage.spreadsheet import write_csv
 from evenfeed.errors import ConfigError, require_count
 from evenfeed.tasks.patients.graph_task import GraphTask, Presets
 from evenfeed.tasks.patients.layers import PatientEncoder
-from evenfeed.tasks.predictions import Row, write_csv
+from evenfeed.tasks.predictions import Row
 
 
 def lookup(nodes: Tensor, nids: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class PatientsLikeMe(PatientTask):
     """Evaluation ranks all the split's other patients; prediction ranks the schema's cohort."""
 
     _presets: ClassVar[Presets] = {
-        "small": {"lr": 1e-3, "link_weight": 0.5, "sharpness": 5.0},
+        "small": {"lr": 1e-3, "link_weight": 0.1, "sharpness": 5.0},
         "shepherd": {"lr": 5e-5, "link_weight": 0.7, "sharpness": 1.0},
     }
 

@@ -7,10 +7,10 @@ from evenfeed.errors import DataError
 _NAMED = 3
 
 
-class Losses:
+class Dropped:
     def __init__(self, *, strict: bool = False) -> None:
         self._strict = strict
-        #: For each kind of loss, all of its cases.
+        #: For each kind, all of its cases.
         self.cases: dict[str, list[str]] = defaultdict(list)
 
     def add(self, kind: str, case: str, *, where: str = "", is_harmless: bool = False) -> None:
