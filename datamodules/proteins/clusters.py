@@ -81,7 +81,9 @@ def from_cluster_file(store: Store, equal: Indices, path: Path) -> Indices:
     clusters_of: dict[str, list[int]] = {}
     for name, cluster in _members(path):
         clusters_of.setdefault(name, []).append(numbers.setdefault(cluster, len(numbers)))
-    records, clusters, absent = [], [], []
+    records: list[int] = []
+    clusters: list[int] = []
+    absent = []
     for row in range(len(equal)):
         name = store.text("id", row)
         # MMseqs2 shortens sp|P12345|NAME to its accession.

@@ -102,6 +102,12 @@ class ProteinDataModule(OwnFilesDataModule):
             seed=self.seed,
             cache_dir=self.cache_dir,
         )
+        marks = {name.lower() for name in dataset.store.facts["split_names"]}
+        if role in ("val", "test") and files is not self.train and "train" in marks:
+            dataset.file_notes.append(
+                "Some records are marked train, yet all are scored. Only data.train is divided by "
+                "its split column."
+            )
         if self.strict and (losses := dataset.store.facts["losses"]):
             raise DataError(f"{losses[0]} Correct them, or set data.strict=false.")
         return dataset
@@ -139,7 +145,7 @@ class ProteinDataModule(OwnFilesDataModule):
 
     def _share(self, whole: ProteinDataset, role: Role) -> dict[str, ProteinDataset]:
         if self._split is None:
-            whole.file_notes = whole.file_notes + self._splitter.remarks
+            whole.file_notes = list(dict.fromkeys(whole.file_notes + self._splitter.remarks))
             return {role: whole}
         parts = self._split.rows(role)
         if role == "train" and not parts:
@@ -208,8 +214,7 @@ class ProteinDataModule(OwnFilesDataModule):
             schema |= label_scale(training.labels())  # the store may hold test records too
             schema["consensus"] = training.consensus()
         if self._whole is not None:
-            split = saved_splits.as_plain_data(self._split, self._whole.store)
-            schema["split"] = {**split, "settings": self._splitter.settings}
+            schema["split"] = self._splitter.record(self._split, self._whole.store)
         return schema
 
     def overlaps(self, *, thorough: bool = False) -> list[Overlap]:

@@ -1,6 +1,7 @@
 """Targets with one label a sequence."""
 
 import math
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,6 +39,11 @@ def _single(label: Any) -> Any:
         return as_text((label if type(label) is np.ndarray else np.asarray(label)).item())
     except ValueError:
         raise RecordError(f"the label {str(label)[:40]} is not one value. Correct it") from None
+
+
+def _as_it_looks(name: str) -> str:
+    words = unicodedata.normalize("NFKC", name).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).rstrip(".")
 
 
 @dataclass(frozen=True)
@@ -124,10 +130,10 @@ class PerSequence(naming.Labelled):
         ordered = naming.in_natural_order(names)
         first: dict[str, str] = {}
         for name in ordered:
-            if first.setdefault(name.lower(), name) != name:
+            if (other := first.setdefault(_as_it_looks(name), name)) != name:
                 raise DataError(
-                    f"The classes {first[name.lower()]!r} and {name!r} differ only in letter "
-                    "case. Spell them alike, or list the real classes in data.classes."
+                    f"The classes {other!a} and {name!a} differ only in letter case, spaces or "
+                    "the like. Spell them alike, or list the real classes in data.classes."
                 )
         return ordered
 

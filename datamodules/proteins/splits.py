@@ -79,7 +79,7 @@ def mutation_counts(store: Store, wild_type: str | None, source: str) -> NDArray
     """Take counts from the file or, where it has none, compare with the wild type."""
     counts = np.array(store["num_mutations"])
     reference = np.frombuffer((wild_type or "").encode(), np.uint8)
-    for row in np.flatnonzero(counts < 0):
+    for row in map(int, np.flatnonzero(counts < 0)):
         residues = store.row("residues", row)
         if len(residues) != len(reference):
             raise DataError(

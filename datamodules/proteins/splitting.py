@@ -10,6 +10,7 @@ from evenfeed.datamodules.proteins.splits import TEST, TRAIN, VAL, Split
 from evenfeed.datamodules.storage.paths import PathLike, existing
 from evenfeed.datamodules.storage.store import Store
 from evenfeed.errors import ConfigError, DataError, require_choice, require_count
+from evenfeed.samplers.plan import Indices
 
 METHODS = ("column", "clusters", "mutations", "identity", "random", "none")
 _DEFAULT_FRACTION = 0.1
@@ -57,11 +58,14 @@ class Splitter:
         has_options = any((*options, self.val_fraction, self.test_fraction))
         return has_options if self.split is None else self.split != "none"
 
-    @property
-    def settings(self) -> str:
-        """The options that shape a split, but for the seed."""
+    def record(self, split: Split | None, store: Store) -> dict[str, Any]:
+        """Return what a checkpoint keeps, to come back to ``make`` as ``earlier``."""
+        return saved_splits.as_plain_data(split, store) | self._settings()
+
+    def _settings(self) -> dict[str, str]:
         method = self.split, self.split_column, str(self.cluster_file), self.min_identity
-        return repr((*method, self.train_mutations, self.val_fraction, self.test_fraction))
+        sizes = self.train_mutations, self.val_fraction, self.test_fraction
+        return {"file": str(self.split_file), "options": repr(method + sizes)}
 
     def make(
         self,
@@ -72,52 +76,71 @@ class Splitter:
         wild_type: str | None,
         earlier: dict[str, Any] | None,
     ) -> Split | None:
-        """Split a store, drawing only the ``unfilled`` parts. ``earlier`` is a checkpoint's."""
-        if self.split_file:
-            return saved_splits.read_split(existing(self.split_file), store)
-        if earlier and earlier["sequences"] == saved_splits.sequences_digest(store):
-            if earlier.get("settings") != self.settings:
-                self.remarks.append(
-                    "The checkpoint's own split is used, whatever the split options now say. "
-                    "data.split_file replaces it."
-                )
+        """Split a store, drawing only the ``unfilled`` parts."""
+        if earlier and self._keeps(earlier, store):
             return saved_splits.from_plain_data(earlier, store)
         method = self._method(store, unfilled)
         if method == "none":
             return None
-        if method != "column" and earlier and "codes" in earlier:
+        if method in ("file", "column"):
+            return self._stated(store, source, unfilled)
+        if earlier and "codes" in earlier:
             self._refuse_second_draw(source)
-        if method == "column":
-            split = splits.by_column(store, source)
-            present = {int(code) for code in np.unique(np.minimum(split.codes, TEST))}
-            asked = {VAL: self.val_fraction, TEST: self.test_fraction}
-            unfilled = {code for code in unfilled - present if asked[code]}
-            if not unfilled:
-                return split
         groups = splits.equal_sequences(store)
+        if not self.is_asked_for and groups.max() + 1 < _FEWEST_TO_SPLIT:
+            self.remarks.append(
+                f"Nothing is held out of fewer than {_FEWEST_TO_SPLIT} distinct sequences, unless "
+                "data.split is set."
+            )
+            return None
         if method == "mutations":
             counts = splits.mutation_counts(store, wild_type, source)
             split = splits.by_mutations(counts, groups, self.train_mutations, source)
             unfilled = unfilled - {TEST}
-        elif method != "column":
-            how = "at random, with equal sequences together"
-            if method == "identity":
-                how = f"by clusters of {self.min_identity:.0%} identity"
-                groups = clusters.by_identity(store, groups, self.min_identity, self.cache_dir)
-            elif self.cluster_file:
-                how = f"by the clusters of {existing(self.cluster_file).name}"
-                groups = clusters.from_cluster_file(store, groups, existing(self.cluster_file))
-            elif not self.is_asked_for and groups.max() + 1 < _FEWEST_TO_SPLIT:
-                self.remarks.append(
-                    f"Nothing is held out of fewer than {_FEWEST_TO_SPLIT} distinct sequences, "
-                    "unless data.split is set."
-                )
-                return None
+        else:
+            how, groups = self._related(store, groups)
             split = Split(how=how, codes=np.full(len(groups), TRAIN, np.int8))
         splits.hold_out(split, store, groups, self._fractions(unfilled), self.seed)
         return split
 
+    def _keeps(self, earlier: dict[str, Any], store: Store) -> bool:
+        settings = self._settings()
+        has_new_file = self.split_file and earlier["file"] != settings["file"]
+        if has_new_file or earlier["sequences"] != saved_splits.sequences_digest(store):
+            return False
+        if earlier["options"] != settings["options"]:
+            self.remarks.append(
+                "The checkpoint's own split is used, whatever the split options now say. "
+                "data.split_file replaces it."
+            )
+        return True
+
+    def _stated(self, store: Store, source: str, unfilled: set[int]) -> Split:
+        """A split that a file states is only added to where a fraction asks for it."""
+        if self.split_file:
+            split = saved_splits.read_split(existing(self.split_file), store)
+        else:
+            split = splits.by_column(store, source)
+        asked = {VAL: self.val_fraction, TEST: self.test_fraction}
+        present = np.unique(np.minimum(split.codes, TEST))
+        if codes := {code for code in unfilled if asked[code] and code not in present}:
+            groups = splits.equal_sequences(store)
+            splits.hold_out(split, store, groups, self._fractions(codes), self.seed)
+        return split
+
+    def _related(self, store: Store, equal: Indices) -> tuple[str, Indices]:
+        """Return the split's description and the groups that stay together."""
+        if self.split == "identity":
+            groups = clusters.by_identity(store, equal, self.min_identity, self.cache_dir)
+            return f"by clusters of {self.min_identity:.0%} identity", groups
+        if self.cluster_file:
+            path = existing(self.cluster_file)
+            return f"by the clusters of {path.name}", clusters.from_cluster_file(store, equal, path)
+        return "at random, with equal sequences together", equal
+
     def _method(self, store: Store, unfilled: set[int]) -> str:
+        if self.split_file:
+            return "file"
         if self.split:
             return self.split
         if self.cluster_file:

@@ -99,7 +99,7 @@ def mmcif_records(reading: Reading) -> Records:
 
 
 def _pdb_chains(path: Path) -> list[_Chain]:
-    from Bio.PDB import PDBParser
+    from Bio.PDB.PDBParser import PDBParser
 
     declared: defaultdict[str, str] = defaultdict(str)
     for line in read_lines(path):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
 from evenfeed.datamodules.proteins import mutations
 from evenfeed.datamodules.proteins.reading import Reading, Records, split_name
@@ -157,8 +156,7 @@ def _with_mutations(rows: Callable[[], Records], builds: bool, reading: Reading)
     def variants() -> Iterator[str]:
         return (field_text(record.get("variant")) for _, record in islice(rows(), _ROWS_TO_COMPARE))
 
-    if not builds:
-        _refuse_repeated_wild_type(rows(), reading)
+    builds = builds or _repeats_wild_type(rows(), reading)
     for place, record in rows():
         variant = field_text(record.get("variant"))
         if not builds:
@@ -201,14 +199,19 @@ def _mutant(wild_type: str, variant: str, place: str, reading: Reading) -> str:
     return sequence
 
 
-def _refuse_repeated_wild_type(rows: Records, reading: Reading) -> None:
+def _repeats_wild_type(rows: Records, reading: Reading) -> bool:
+    """Tell whether the sequence column holds the wild type, and not the mutants."""
     first = [record for _, record in islice(rows, _ROWS_TO_COMPARE)]
     try:
+        sequences = {clean_sequence(row.get("primary")).decode() for row in first}
         variants = {tuple(mutations.parse_variant(field_text(row.get("variant")))) for row in first}
     except RecordError:
-        return
-    if len(variants) > 1 and len({field_text(row.get("primary")) for row in first}) == 1:
+        return False
+    if sequences == {reading.options.wild_type}:
+        return True
+    if len(sequences) == 1 and len(variants) > 1:
         raise DataError(
             f"{reading.path}: the mutations differ from row to row but the sequence does not. If "
             "it is the wild type, name its column wild_type or set data.wild_type."
         )
+    return False

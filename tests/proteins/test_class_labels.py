@@ -49,8 +49,9 @@ def test_a_later_test_file_is_read_with_the_models_classes(labelled):
 def test_classes_that_cannot_be_matched_are_refused(labelled):
     with pytest.raises(DataError, match=r"has the classes '0', '1'.*data\.classes"):
         SequenceClassificationDataModule(train=labelled("a", "b"), test=labelled(0, 1)).setup("fit")
-    with pytest.raises(DataError, match="only in letter case"):
-        SequenceClassificationDataModule(train=labelled("Yes", "yes", "no")).setup("fit")
+    for twin in ("OUI OUÉ", "oui oué.", "oui\u00a0oué", "oui oue\u0301", "oui oué\u200b"):
+        with pytest.raises(DataError, match="only in letter case"):
+            SequenceClassificationDataModule(train=labelled("oui oué", twin, "no")).setup("fit")
     with pytest.raises(DataError, match=r"line 3.*'c' is not among"):
         SequenceClassificationDataModule(train=labelled("a", "c"), classes=["a", "b"]).setup("fit")
     with pytest.raises(ConfigError, match="nothing to learn"):

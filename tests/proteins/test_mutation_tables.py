@@ -63,4 +63,6 @@ def test_a_sequence_column_that_repeats_the_wild_type_is_not_trained_on(tmp_path
     path = write(tmp_path, "a.csv", "sequence,mutant,y\nMK,K2A,1\nMK,K2C,2\n")
     with pytest.raises(DataError, match="the sequence does not"):
         only(SequenceRegressionDataModule(train=path))
-    assert sequences(only(SequenceRegressionDataModule(train=path, wild_type="MK"))) == ["MA", "MC"]
+    data = SequenceRegressionDataModule(train=path, wild_type="MK")
+    later = SequenceRegressionDataModule(predict=path, wild_type="MK", schema=data.get_schema())
+    assert sequences(only(data)) == sequences(only(later, "predict")) == ["MA", "MC"]

@@ -82,6 +82,7 @@ def test_a_split_column_is_honoured(tmp_path):
     data = Data(train=path, test=table(tmp_path, ROWS[9:10], "own.csv"))
     assert parts(data) == {**expected, "test/own": ["p9"]}
     assert "2 record(s) marked test are unused" in notes(data)
+    assert "marked train, yet all are scored" in notes(Data(test=path), "test")
     with pytest.raises(DataError, match="'p5'"):
         parts(Data(train=path, strict=True))
     with pytest.raises(DataError, match="the split 'p0' is unknown"):
