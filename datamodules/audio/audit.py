@@ -77,7 +77,8 @@ def _near(later: _Clips, earlier: _Clips) -> list[tuple[str, str]]:
     known = earlier.vectors - centre
     norms = (known**2).sum(1)
     limit = _NEAR**2 * 2 * norms.mean()
-    unequal = np.flatnonzero(~np.isin(*(np.array(c.contents, np.uint64) for c in (later, earlier))))
+    contents = set(earlier.contents)
+    unequal = np.flatnonzero([content not in contents for content in later.contents])
     pairs = []
     for start in range(0, len(unequal), _CLIPS_PER_CHUNK):
         chunk = unequal[start : start + _CLIPS_PER_CHUNK]

@@ -140,7 +140,7 @@ class AudioCaptioningDataModule(BudgetedDataModule):
                     f"{marked.count(other):,} row(s) marked {other} are left out, as another "
                     f"file is the {other} split."
                     for other in ("val", "test")
-                    if other in marked and self._tables(other)  # type: ignore[arg-type]
+                    if other in marked and self._tables(other)
                 ]
             elif part.entries:
                 listings[role] = part

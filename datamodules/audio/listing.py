@@ -91,7 +91,7 @@ def _add_folder(listing: Listing, folder: Path, *, prefix: Path) -> None:
 
 
 def _rows(path: Path, columns: Columns, role: str) -> Iterator[Entry]:
-    path_names = (columns.path,) if columns.path else _PATH_COLUMNS
+    path_names: tuple[str, ...] = (columns.path,) if columns.path else _PATH_COLUMNS
     if role == "predict":  # the option may be a checkpoint's, and have meant another table
         path_names = tuple(dict.fromkeys((*path_names, *_PATH_COLUMNS)))
     table = Table(path, expected=(*path_names, columns.caption or "caption", "caption_1"))
