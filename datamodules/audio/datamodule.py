@@ -90,6 +90,8 @@ class AudioCaptioningDataModule(BudgetedDataModule):
         return audit(splits, thorough=thorough)
 
     def _sampler(self, dataset: Any, role: Role) -> Sampler:
+        # No default budget suits clips of both 10 and 1,000 frames: one that holds a few long
+        # clips leaves short ones too few steps to learn.
         if self.max_tokens:
             return super()._sampler(dataset, role)
         return FeedDataModule._sampler(self, dataset, role)
