@@ -166,7 +166,7 @@ def loading(folder: Path) -> Result:
     return Result(
         what="Loading a graph ten times as large",
         result=f"{seconds['large'] / seconds['small']:.1f}x the time",
-        detail=f"{seconds['large']:.2f} s for {EDGES:,} edges, {seconds['small']:.2f} s for a tenth",
+        detail=f"{seconds['large']:.2f} s for {EDGES:,} edges, {seconds['small']:.2f} for a tenth",
     )
 
 

@@ -55,7 +55,7 @@ class GraphLoader(DataLoader[Any]):
         records: Any = range(num_records)
         super().__init__(records, collate_fn=self._collator, **options)
         if type(self.sampler) in (RandomSampler, SequentialSampler):
-            self.sampler.set_epoch = self._collator.set_epoch  # type: ignore[union-attr]
+            self.sampler.set_epoch = self._collator.set_epoch  # type: ignore[attr-defined]
 
     def set_epoch(self, epoch: int) -> None:
         self._collator.set_epoch(epoch)

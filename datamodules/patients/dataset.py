@@ -192,7 +192,7 @@ class _Resolver:
             names = candidate_lists.get(str(record.id), names)
             if str(record.id) not in candidate_lists:
                 self._lose("patient(s) are not in the table of candidates")
-        candidates, lost = self._find(GENE, [[name] for name in names if needs != DISEASE])
+        candidates, lost = self._find(GENE, [[name] for name in names])
         for name in lost:
             self._lose(f"candidate gene(s) outside {source} were dropped", name)
         if lost and not candidates:

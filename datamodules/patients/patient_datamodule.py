@@ -1,6 +1,6 @@
 """Patients from files or from the simulator, batched with their part of the graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
@@ -22,7 +22,7 @@ from evenfeed.datamodules.patients.records import PatientRecord, read_patients
 from evenfeed.datamodules.storage.paths import Paths, existing_paths, named_by_stem
 from evenfeed.datamodules.storage.spreadsheet import write_csv
 from evenfeed.errors import require_count
-from evenfeed.samplers.patient_batches import PatientBatchMaker
+from evenfeed.samplers.patient_batches import GENE_LOSS, PatientBatchMaker
 from evenfeed.samplers.subgraphs import SubgraphMaker
 
 _DEFAULT_SIMULATED, _EVALUATED_SIMULATED = 16_000, 1_024
@@ -31,13 +31,13 @@ _MIN_SUPERVISED_DEGREE = 4
 _SPLIT_FORMAT_VERSION = 1
 
 
-class _Source(NamedTuple):
+class Source(NamedTuple):
     records: list[PatientRecord]
     files: list[str]
 
-
-def _read(paths: Paths) -> _Source:
-    return _Source(read_patients(paths), [str(path) for path in existing_paths(paths)])
+    @classmethod
+    def read(cls, paths: Paths) -> "Source":
+        return cls(read_patients(paths), [str(path) for path in existing_paths(paths)])
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -61,7 +61,7 @@ class PatientDataModule(GraphDataModule):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_count("num_simulated", self.num_simulated, minimum=0)
-        self._read_sources: dict[Role, dict[str, _Source]] = {}
+        self._read_sources: dict[Role, dict[str, Source]] = {}
 
     def _batch_options(self, patients: PatientDataset, role: Role) -> dict[str, Any]:
         """Return the task's own arguments of ``PatientBatchMaker``."""
@@ -73,8 +73,8 @@ class PatientDataModule(GraphDataModule):
         return self._root_file(f"disease_split_{role}_sim_patients*.txt")
 
     @cached_property
-    def _drawn_split(self) -> tuple[_Source, list[str]]:
-        source = _read(cast(Paths, self.train))
+    def _drawn_split(self) -> tuple[Source, list[str]]:
+        source = Source.read(cast(Paths, self.train))
         splits = audit.split_by_gene(source.records, self._full_graph, self.seed)
         if self.test is not None:
             splits = ["train" if split == "test" else split for split in splits]
@@ -84,17 +84,17 @@ class PatientDataModule(GraphDataModule):
         is_given = role == "predict" or (role == "test" and self.test is not None)
         return self.train is not None and self.val is None and not is_given
 
-    def _sources(self, role: Role) -> dict[str, _Source]:
+    def _sources(self, role: Role) -> dict[str, Source]:
         if role not in self._read_sources:
             paths = self._paths(role)
             if self._is_drawn(role):
                 source, splits = self._drawn_split
                 own = [r for r, split in zip(source.records, splits, strict=True) if split == role]
-                sources = {"held_out" if role == "test" else role: _Source(own, source.files)}
+                sources = {"held_out" if role == "test" else role: Source(own, source.files)}
             elif paths is not None and role == "test":
-                sources = {name: _read(path) for name, path in named_by_stem(paths).items()}
+                sources = {name: Source.read(path) for name, path in named_by_stem(paths).items()}
             else:
-                sources = {} if paths is None else {role: _read(paths)}
+                sources = {} if paths is None else {role: Source.read(paths)}
             self._read_sources[role] = sources
         return self._read_sources[role]
 
@@ -111,10 +111,13 @@ class PatientDataModule(GraphDataModule):
     def _annotations(self) -> Annotations:
         return Annotations(self.graph)
 
-    def _resolve(self, source: _Source, role: Role, **options: Any) -> PatientDataset:
+    def _resolve(self, source: Source, role: Role, **options: Any) -> PatientDataset:
         needs = None if role == "predict" else self._label_kind
+        records = source.records
+        if self._loss != GENE_LOSS:  # no patient should be lost over genes that are not ranked
+            records = [replace(record, candidates=[]) for record in records]
         return resolve(
-            source.records,
+            records,
             self.graph,
             files=source.files,
             needs=needs,
@@ -199,7 +202,7 @@ class PatientDataModule(GraphDataModule):
         return audit.patient_overlaps(patients, thorough=thorough)
 
     def save_artifacts(self, folder: Path) -> None:
-        """Write ``split.csv`` if a split was drawn, and ``dropped.csv`` with all that was dropped."""
+        """Write ``split.csv`` if a split was drawn, and ``dropped.csv`` if anything was."""
         if "_drawn_split" in vars(self):
             source, splits = self._drawn_split
             rows = [

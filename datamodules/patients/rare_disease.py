@@ -14,7 +14,7 @@ from evenfeed.datamodules.patients.candidates import read_candidates
 from evenfeed.datamodules.patients.dataset import PatientDataset
 from evenfeed.datamodules.patients.distances import SCALES, GeneDistances
 from evenfeed.datamodules.patients.identifiers import DISEASE, GENE
-from evenfeed.datamodules.patients.patient_datamodule import PatientDataModule
+from evenfeed.datamodules.patients.patient_datamodule import PatientDataModule, Source
 from evenfeed.datamodules.patients.patient_split import PatientSplit
 from evenfeed.datamodules.patients.shepherd_files import PATH_LENGTHS
 from evenfeed.datamodules.patients.similarity import MAX_SIMILAR_GENES, similar_genes
@@ -75,7 +75,7 @@ class CausalGeneDiscoveryDataModule(PatientDataModule):
         similar = similar_genes(self.graph, self.cache_dir)
         return similarity_table(similar, self.graph.num_nodes, self.n_sim_genes)
 
-    def _resolve(self, source: Any, role: Role, **options: Any) -> PatientDataset:
+    def _resolve(self, source: Source, role: Role, **options: Any) -> PatientDataset:
         is_inherited = self.candidates is not None and not self._is_new("candidates")
         if role == "predict" and is_inherited and not Path(str(self.candidates)).exists():
             self._warn_once(f"{self.candidates}, the training run's candidates, is not here.")
@@ -151,7 +151,7 @@ class PatientsLikeMeDataModule(PatientDataModule):
             (split,) = self._required("train").values()
             patients = cast(PatientSplit, split).patients
         else:
-            patients = PatientDataset.read(self.cohort, self.graph, strict=self.strict)
+            patients = self._resolve(Source.read(self.cohort), "predict")
             for note in patients.notes:
                 self._warn_once(f"cohort: {note}")
             if not len(patients):

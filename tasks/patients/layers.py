@@ -42,6 +42,7 @@ class GraphEncoder(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(num_nodes, embedding_dim)
         inputs = [embedding_dim, *(width * heads for width in widths)]
+        self._widths = inputs[1:]
         self.layers = nn.ModuleList(
             GATv2Conv(before, after // heads, heads) for before, after in pairwise(inputs)
         )
@@ -68,8 +69,8 @@ class GraphEncoder(nn.Module):
         """Return every node's embedding from all its neighbours, one layer at a time."""
         values = start = self.embedding.weight
         sources, targets = edge_index[:, edge_index[1].argsort(stable=True)].to(start.device)
-        for layer, between in zip(self.layers, self.between, strict=True):
-            step = max(_VALUES_AT_ONCE // (layer.heads * layer.out_channels), 1)
+        for layer, between, width in zip(self.layers, self.between, self._widths, strict=True):
+            step = max(_VALUES_AT_ONCE // width, 1)
             cuts = sorted({0, *targets[step::step].tolist(), len(start)})
             parts = []
             for first, last in pairwise(cuts):

@@ -47,7 +47,7 @@ def rank_metrics(
 ) -> dict[str, float]:
     """Score the ranker "model" in full, and the others under their names."""
     _, group, sizes = np.unique(labels.numpy(), return_inverse=True, return_counts=True)
-    metrics = {}
+    metrics: dict[str, float] = {}
     for name, rows in rankers.items():
         reciprocal, recall = expectations(rows)
         order = np.lexsort([reciprocal, group])  # sums must not depend on the order of patients

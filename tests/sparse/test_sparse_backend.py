@@ -1,7 +1,5 @@
 """torch-sparse as the oracle of our kernels, and as a back end. Run with ``make test-sparse``."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 import torch
@@ -40,16 +38,13 @@ def test_all_neighbours_give_the_subgraphs_of_sample_adj(seed, backend):
         assert batch.n_id.equal(n_id)
 
 
-def test_both_back_ends_draw_from_one_distribution():
+def test_both_back_ends_draw_positives_from_one_distribution():
+    # Neighbours are not compared: sample_adj of torch-sparse 0.6.18 does not draw them uniformly.
     star, tables = both_ways(*((0, leaf) for leaf in range(1, 6))), []
     for backend in BACKENDS:
-        options = {"do_filter_edges": False, "backend": backend}
-        sampler, counts = NeighborSampler("train", star, star, [1], [0], **options), Counter()
-        for _ in range(1000):
-            (batch,) = sampler
-            counts[batch.n_id[1].item(), batch.adjs[0].e_id[0].item()] += 1
-        tables.append([counts[outcome] for outcome in sorted(counts)])
-    assert len(tables[0]) == len(tables[1]) == 25
+        options = {"backend": backend, "batch_size": 2000}
+        (batch,) = NeighborSampler("train", star, star, [1], [0] * 2000, **options)
+        tables.append(batch.n_id[batch.pos_edge_index[1]].bincount(minlength=6)[1:].tolist())
     assert chi2_contingency(tables).pvalue > 0.001
 
 
