@@ -32,15 +32,16 @@ def for_lightning(datamodule: FeedDataModule) -> Any:
 
         return call
 
+    def attach(_: Any, trainer: Any) -> None:
+        if trainer is not None:  # the base class's constructor sets None
+            datamodule.trainer = trainer
+
     members: dict[str, Any] = {hook: forward(hook) for hook in _HOOKS}
     members |= {
         # Lightning files the saved state under this name.
         "__qualname__": type(datamodule).__qualname__,
         "__getattr__": lambda _, name: getattr(datamodule, name),
         "__reduce__": lambda _: (for_lightning, (datamodule,)),
-        "trainer": property(
-            lambda _: datamodule.trainer,
-            lambda _, trainer: trainer and setattr(datamodule, "trainer", trainer),
-        ),
+        "trainer": property(lambda _: datamodule.trainer, attach),
     }
     return type(type(datamodule).__name__, (LightningDataModule,), members)()

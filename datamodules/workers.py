@@ -101,7 +101,7 @@ class WorkerPool:
         # Taking the workers keeps two passes at once from sharing one queue.
         loader = self._new_loader() if self._idle is None else self._idle
         self._idle = None
-        loader.sampler.jobs = jobs  # type: ignore[union-attr]
+        loader.sampler.jobs = jobs  # type: ignore[attr-defined]
         try:
             for result in loader:
                 if isinstance(result, EvenfeedError):

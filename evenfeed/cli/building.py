@@ -6,9 +6,9 @@ from types import NoneType
 from typing import Any
 
 from hydra.utils import get_class
+from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.strategies import ParallelStrategy
-from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from evenfeed.cli import console
 from evenfeed.cli.settings import Settings

@@ -11,6 +11,7 @@ from rich.text import Text
 
 # Advice that does not apply to these loaders and tasks, or that users cannot act on.
 _IRRELEVANT_WARNINGS = (
+    r".*Total length of `list` across ranks is zero",
     r".*is smaller than the logging interval",
     r".*`isinstance\(treespec, LeafSpec\)` is deprecated",
     r".*module\(s\) in eval mode at the start of training",

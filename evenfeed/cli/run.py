@@ -31,7 +31,7 @@ def run(settings: Settings) -> float | None:
     require_count("seed", config["seed"], minimum=0)
     seed_everything(config["seed"], verbose=False)
     data: FeedDataModule = build("data", config["data"], schema=settings.schema)
-    trains = get_class(config["model"]["_target_"]).trains
+    trains = getattr(get_class(config["model"]["_target_"]), "trains", True)
     if stage == "fit" and not trains:
         stage = "predict"
     if stage in ("test", "predict") and trains and not config["ckpt"]:
