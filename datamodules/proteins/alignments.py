@@ -16,8 +16,9 @@ from tqdm.auto import tqdm
 
 from evenfeed.datamodules.proteins.coevolution import STATES, Alignment
 from evenfeed.datamodules.proteins.fasta_records import aligned_fasta_rows, stockholm_rows
+from evenfeed.datamodules.proteins.reading import ReadOptions
 from evenfeed.datamodules.proteins.residues import RecordError, as_text, clean_sequence
-from evenfeed.datamodules.proteins.sources import ReadOptions, read_records
+from evenfeed.datamodules.proteins.sources import read_records
 from evenfeed.datamodules.proteins.vocabulary import AMINO_ACIDS
 from evenfeed.datamodules.storage.paths import PathLike, existing, format_suffix
 from evenfeed.datamodules.storage.store import Store, StoreWriter, cached_store

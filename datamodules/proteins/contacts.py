@@ -13,8 +13,8 @@ from evenfeed.datamodules import registry
 from evenfeed.datamodules.proteins import kernels
 from evenfeed.datamodules.proteins.classes import first_label
 from evenfeed.datamodules.proteins.dataset import ProteinDataset
-from evenfeed.datamodules.proteins.labels import residue_mask
 from evenfeed.datamodules.proteins.published import PublishedDataModule
+from evenfeed.datamodules.proteins.residue_labels import residue_mask
 from evenfeed.datamodules.proteins.residues import RecordError
 from evenfeed.datamodules.proteins.target import Batch, Selection, Target
 from evenfeed.datamodules.proteins.vocabulary import Vocabulary

@@ -15,7 +15,7 @@ from evenfeed.datamodules.dataset import BatchDataset
 from evenfeed.datamodules.proteins import kernels
 from evenfeed.datamodules.proteins.packing import protein_store
 from evenfeed.datamodules.proteins.padding import pad_sequences
-from evenfeed.datamodules.proteins.sources import ReadOptions
+from evenfeed.datamodules.proteins.reading import ReadOptions
 from evenfeed.datamodules.proteins.target import Batch, Selection, Target
 from evenfeed.datamodules.proteins.vocabulary import Vocabulary
 from evenfeed.datamodules.storage.cache import digest
