@@ -3,9 +3,10 @@
 The input is simulated: random sequences of 30 to 130 residues with a number each, as CSV. Times
 are CPU seconds of this process, with an empty cache and compiled kernels. The audit is the
 thorough one, on a random split of data in which every fiftieth sequence is a point mutant of
-another. Private memory is a process's anonymous resident pages (Linux's ``RssAnon``), which
-leaves out the mapped store that all processes share. It is read in a new process for each size,
-during an epoch with two workers.
+another; the small size is the mean of five runs before the large one and five after, so that both
+are timed for equally long. Private memory is a process's anonymous resident pages (Linux's
+``RssAnon``), which leaves out the mapped store that all processes share. It is read in a new
+process for each size, during an epoch with two workers.
 """
 
 import json
@@ -50,17 +51,14 @@ def _pack_and_plan_seconds(path: Path, cache: Path) -> float:
     return time.process_time() - start
 
 
-def _audit_seconds(path: Path, cache: Path) -> float:
+def _audit_seconds(path: Path, cache: Path, repeats: int = 1) -> float:
     data = SequenceRegressionDataModule(train=path, cache_dir=cache)
     data.splits()
-    times = []
-    for _ in range(2):
-        start = time.process_time()
-        found = data.overlaps(thorough=True)
-        times.append(time.process_time() - start)
-    if not any(overlap.count for overlap in found if not overlap.exact):
-        raise RuntimeError("The audit missed the mutants.")
-    return min(times)
+    start = time.process_time()
+    for _ in range(repeats):
+        if not any(found.count for found in data.overlaps(thorough=True) if not found.exact):
+            raise RuntimeError("The audit missed the mutants.")
+    return (time.process_time() - start) / repeats
 
 
 def _private_bytes(process: int | str | None) -> int:
@@ -115,7 +113,10 @@ def run() -> Iterator[Result]:
                 detail=f"of {large['worker'] / 1e6:.0f} MB, with 2 workers",
             )
 
-        few, many = (_audit_seconds(_simulate(folder, n), cache) for n in (50_000, 500_000))
+        paths = [_simulate(folder, count) for count in (50_000, 500_000)]
+        before = _audit_seconds(paths[0], cache, repeats=5)
+        many = _audit_seconds(paths[1], cache)
+        few = (before + _audit_seconds(paths[0], cache, repeats=5)) / 2
         yield Result(
             what="leak audit, 500,000 against 50,000 simulated sequences",
             result=f"{many / few:.1f}x the time",

@@ -99,13 +99,13 @@ def _match(
     start = stop = 0
     for entry in keys:
         key, index = entry >> _ROW_BITS, np.int64(entry & low_bits)
-        if found[index] >= 0:
-            continue
         while start < len(other_keys) and other_keys[start] >> _ROW_BITS < key:
             start += 1
         stop = max(start, stop)
         while stop < len(other_keys) and other_keys[stop] >> _ROW_BITS == key:
             stop += 1
+        if start == stop or found[index] >= 0:
+            continue
         for attempt in range(min(stop - start, _CANDIDATES)):
             at = start + (index + turn * _CANDIDATES + attempt) % (stop - start)
             candidate = np.int64(other_keys[at] & low_bits)
