@@ -12,7 +12,6 @@ import torch
 from numpy.typing import NDArray
 
 from evenfeed.datamodules.proteins import classes as naming
-from evenfeed.datamodules.proteins.residue_labels import residue_mask
 from evenfeed.datamodules.proteins.residues import MissingLabelError, RecordError, as_text
 from evenfeed.datamodules.proteins.target import Batch, Selection
 from evenfeed.datamodules.proteins.vocabulary import Vocabulary
@@ -21,8 +20,6 @@ from evenfeed.datamodules.storage.readers import Record
 from evenfeed.datamodules.storage.store import Store, StoreWriter
 from evenfeed.errors import DataError
 from evenfeed.samplers.plan import Indices
-
-__all__ = ["PerSequence", "residue_mask"]
 
 _NUMBER_FIELDS = ("score", "dms_score", "fitness", "value", "y")
 _CLASS_FIELDS = ("class", "category", "y")

@@ -13,8 +13,6 @@ from evenfeed.datamodules.storage.readers import Record, dataset_factory
 from evenfeed.datamodules.storage.tables import TABLE_SUFFIXES
 from evenfeed.errors import DataError
 
-__all__ = ["ReadOptions", "read_records", "records_of", "takes_further_files"]
-
 Format = Callable[[Reading], Records]
 
 
