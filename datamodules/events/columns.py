@@ -24,7 +24,7 @@ def library(name: str) -> Any:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise ConfigError(
-            f"These event files need {error.name}. Run: pip install 'evenfeed[events]'"
+            f"These event files need {error.name}. Install evenfeed with the extra `events`."
         ) from None
 
 

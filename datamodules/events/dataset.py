@@ -16,7 +16,7 @@ from evenfeed.datamodules.events.config import Input
 from evenfeed.datamodules.events.decoder import Chooser, Decoder
 from evenfeed.datamodules.events.rows import Rows
 from evenfeed.datamodules.events.split import Split
-from evenfeed.datamodules.events.window import Batch, DecodedWindow
+from evenfeed.datamodules.events.window import Batch, DecodedWindow, PendingBatches
 from evenfeed.datamodules.storage.cache import digest
 from evenfeed.samplers.batching import FixedSizeSampler
 from evenfeed.samplers.plan import RANKS, Indices
@@ -41,6 +41,7 @@ class WindowJob(NamedTuple):
     window: Window
     batches: range
     with_record_index: bool
+    for_worker: bool
 
 
 class EventDataset(BatchDataset):
@@ -88,18 +89,34 @@ class EventDataset(BatchDataset):
 
     @property
     def notes(self) -> list[str]:
-        return [*self.split.notes, *(self._draw.notes if self._draw else ())]
+        notes = [*self.split.notes, *(self._draw.notes if self._draw else ())]
+        # Too costly to count for a run, but free once a report has asked for the lengths.
+        lengths, limit = vars(self).get("lengths"), self.padded_length
+        if lengths is not None and limit and (cut := int((lengths > limit).sum())):
+            notes.append(f"{cut:,} rows have more than {limit} particles, and are cut to that.")
+        return notes
 
     @cached_property
     def lengths(self) -> NDArray[np.int32] | None:
         """The particles of each row, before cutting. Asking reads a column of every file."""
-        types = self.split.files[0].types
-        stored = self.split.config.columns(self.split.config.input_names)
-        name = next((name for name in stored if types[name].startswith("list")), None)
+        name = self._first_list[0]
         if name is None:
             return None
         counts = [rows[name].counts.astype(np.int32) for _, rows in self.split.scan([name])]
         return np.concatenate(counts)
+
+    @property
+    def padded_length(self) -> int | None:
+        return self._first_list[1]
+
+    @cached_property
+    def _first_list(self) -> tuple[str | None, int | None]:
+        """The first column of lists behind a padded input, and that input's length."""
+        for group in self.inputs.values():
+            for name in self.split.config.columns([group.variables[0].name]):
+                if group.length and self.split.files[0].types[name].startswith("list"):
+                    return name, group.length
+        return None, None
 
     def labels(self) -> Mapping[str, int] | None:
         counts = self.split.class_counts
@@ -135,23 +152,19 @@ class EventDataset(BatchDataset):
             left = range(window.skip, len(window.bounds) - 1)
             # Without workers, padding one batch at a time saves memory and stays in the cache.
             for batches in [left] if grouped else (range(at, at + 1) for at in left):
-                yield WindowJob(window, batches, share.with_record_index)
+                yield WindowJob(window, batches, share.with_record_index, grouped)
 
-    def load(self, job: WindowJob) -> list[Batch]:
+    def load(self, job: WindowJob) -> Any:
+        """Return batches, which for a worker's job are still pending."""
         window = job.window
         decoded, order = self._opened(window)
-        batches = []
-        for number in job.batches:
-            rows = order[window.bounds[number] : window.bounds[number + 1]]
-            batch = decoded.batch(rows)
-            if job.with_record_index:
-                batch = self.indexed(batch, decoded.record_indices[rows])
-            batches.append(batch)
+        rows = [order[window.bounds[at] : window.bounds[at + 1]] for at in job.batches]
+        batches = PendingBatches(decoded, rows, job.with_record_index)
         if job.batches.stop == len(window.bounds) - 1:
             self._current = None
             if window.is_last:
                 self.close()
-        return batches
+        return batches if job.for_worker else list(batches)
 
     def indexed(self, batch: Batch, indices: Indices) -> Batch:
         batch[2]["record_index"] = torch.from_numpy(indices.copy())

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,34 @@ class DecodedWindow:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class PendingBatches:
+    """Batches that are padded only as they are asked for.
+
+    A worker hands these over: padded, a window is more than twice as large, and filling that much
+    shared memory takes longer than decoding.
+    """
+
+    window: DecodedWindow
+    rows: list[Indices]
+    with_record_index: bool
+
+    def __iter__(self) -> Iterator[Batch]:
+        for rows in self.rows:
+            batch = self.window.batch(rows)
+            if self.with_record_index:
+                batch[2]["record_index"] = torch.from_numpy(self.window.record_indices[rows])
+            yield batch
+
+    def pin_memory(self) -> list[tuple[dict[str, Any], ...]]:
+        """torch's loader calls this in its pinning thread."""
+        return [tuple(map(_pinned, batch)) for batch in self]
+
+
+def _pinned(part: dict[str, Any]) -> dict[str, Any]:
+    return {k: v.pin_memory() if isinstance(v, torch.Tensor) else v for k, v in part.items()}
+
+
 class _StoredInput:
     def __init__(self, name: str, group: Input, size: int) -> None:
         self._name, self._group = name, group
@@ -66,6 +95,13 @@ class _StoredInput:
         self._rows = self._used = 0
         self._shape: tuple[int, ...] = ()
         self._values = np.empty(0, np.float32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As a tensor, the values travel through shared memory and not through a pipe.
+        return {**vars(self), "_values": torch.from_numpy(self._values[: self._used])}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _values=state["_values"].numpy())
 
     def add(self, rows: Rows) -> None:
         group = self._group

@@ -38,6 +38,7 @@ class Node:
     def parse(cls, text: str, source: str) -> "Node":
         if len(text) > MAX_CHARACTERS:
             raise ConfigError(f"{source} has over {MAX_CHARACTERS:,} characters. Is it the YAML?")
+        text = text.replace("\N{NO-BREAK SPACE}", " ")  # as in text pasted from a web page
         try:
             documents = [found for found in yaml.load_all(text, _Loader) if found is not None]
         except (yaml.YAMLError, RecursionError, ValueError) as error:

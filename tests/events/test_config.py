@@ -133,8 +133,9 @@ def test_a_faulty_yaml_is_refused_by_file_and_key(file, tmp_path, text, message)
         CLEAN + "selection:\nweights:\nnew_variables:\nbucketing:\nmonitor_variables:\n",
         CLEAN.replace("\n- jet_id", " jet_id"),
         CLEAN.replace("length: 4", "<<: {length: 4}"),
+        CLEAN.replace(": ", ":\N{NO-BREAK SPACE}"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_yaml_as_people_save_it_reads_like_the_clean_one(file, tmp_path, text):
     (tmp_path / "data.yaml").write_bytes(text.encode())

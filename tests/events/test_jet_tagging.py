@@ -177,6 +177,8 @@ def test_the_real_jets_are_counted_as_published_and_do_not_leak(real_data):
     assert splits["val"].labels() == {"label_QCD": 300, "label_Top": 300, "label_Wqq": 300}
     lengths = np.concatenate([dataset.lengths for dataset in splits.values()])
     assert (lengths.min(), lengths.max(), (lengths > 128).sum()) == (9, 168, 53)
+    assert splits["train"].padded_length == 128
+    assert "more than 128 particles" in splits["train"].notes[0]
     assert not any(overlap.count for overlap in data.overlaps(thorough=True))
 
 

@@ -10,7 +10,10 @@ from itertools import islice
 import numpy as np
 import psutil
 import pytest
+import torch
+from torch.utils.data._utils.pin_memory import pin_memory as pin_memory_of
 
+from evenfeed.datamodules.dataset import Share
 from evenfeed.errors import ResumeError
 from evenfeed.samplers.dealing import Placement
 from tests.events.files import (
@@ -73,6 +76,24 @@ def test_epochs_differ_and_do_not_depend_on_the_workers(hundred, config):
     orders = id_batches(expected)
     assert orders[: len(orders) // 2] != orders[len(orders) // 2 :]
     assert id_batches(epochs(seed=1)) != orders
+
+
+@pytest.mark.filterwarnings("ignore:.*pin_memory")
+def test_workers_predict_the_same_batches_with_or_without_pinning(hundred, monkeypatch):
+    def loader(**options):
+        return small(None, predict=hundred, **options).predict_dataloader()
+
+    expected = list(loader())
+    assert torch.cat([batch[2]["record_index"] for batch in expected]).tolist() == list(range(100))
+    for pin_memory in (False, True):
+        assert_equal_batches(loader(num_workers=1, pin_memory=pin_memory), expected)
+    # Without a GPU torch skips pinning, so its call is made here, on a stand-in.
+    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)
+    plain = loader()
+    share = Share(plain.planner.plan(0), Placement(), with_record_index=True)
+    jobs = plain.dataset.jobs(share, grouped=True)
+    pinned = [batch for job in jobs for batch in pin_memory_of(plain.dataset.load(job))]
+    assert_equal_batches(pinned, expected)
 
 
 def test_spawned_workers_give_the_same_batches(hundred):
