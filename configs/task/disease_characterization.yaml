@@ -4,5 +4,5 @@ data:
 model:
   _target_: evenfeed.tasks.DiseaseCharacterization
 trainer:
-  max_epochs: 2
+  max_epochs: 1
   gradient_clip_val: 1.0
