@@ -23,7 +23,7 @@ from evenfeed.samplers.subgraphs import SubgraphMaker, as_indices
 
 log = logging.getLogger(__name__)
 
-_HPARAMS = {
+_HPARAMS: dict[str, Any] = {
     "alpha": 0.5,
     "augment_genes": True,
     "n_sim_genes": 3,

@@ -173,18 +173,21 @@ class _Resolver:
         record, source = self.record, self.graph.source
         terms = self._terms()
         if not terms:
-            return self._lose("patient(s) without an observed, known term were left out")
+            self._lose("patient(s) without an observed, known term were left out")
+            return None
         genes, lost_genes = self._find(GENE, record.genes)
         diseases, lost_diseases = self._find(DISEASE, record.diseases)
         if needs:
             label = "gene" if needs == GENE else "disease"
             true, lost = (genes, lost_genes) if needs == GENE else (diseases, lost_diseases)
             if not true and not lost:
-                return self._lose(f"patient(s) without a true {label} were left out")
+                self._lose(f"patient(s) without a true {label} were left out")
+                return None
             if not true:
-                return self._lose(
+                self._lose(
                     f"patient(s) with a true {label} outside {source} were left out", lost[0]
                 )
+                return None
             for name in lost:
                 self._lose(f"further true {label}(s) outside {source} were dropped", name)
         names = record.candidates
@@ -196,14 +199,16 @@ class _Resolver:
         for name in lost:
             self._lose(f"candidate gene(s) outside {source} were dropped", name)
         if lost and not candidates:
-            return self._lose(f"patient(s) with no candidate gene in {source} were left out")
+            self._lose(f"patient(s) with no candidate gene in {source} were left out")
+            return None
         if needs == GENE and candidates and not set(genes) & set(candidates):
             self._lose("patient(s) had their true gene added to their candidates")
             candidates += genes
         return [terms, candidates, genes, diseases]
 
     def _terms(self) -> list[int]:
-        graph, nodes = self.graph, {}
+        graph = self.graph
+        nodes: dict[int, None] = {}
         for name in self.record.terms:
             alias = key(PHENOTYPE, name)
             if (node := graph.aliases.get(alias)) is not None:
@@ -219,7 +224,8 @@ class _Resolver:
         return list(nodes)
 
     def _find(self, kind: str, spellings: list[list[str]]) -> tuple[list[int], list[str]]:
-        nodes, lost = {}, []
+        nodes: dict[int, None] = {}
+        lost = []
         for names in spellings:
             known = [node for name in names if (node := self.graph.find(kind, name)) is not None]
             if known:

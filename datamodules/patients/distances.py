@@ -106,7 +106,8 @@ def _search(offsets: Indices, entries: Entries, genes: Indices, terms: Indices) 
             for row, term in enumerate(terms):
                 bits = arrivals[term]
                 while bits:
-                    hops[row, first + np.int64(trailing_zeros(bits))] = level
+                    lowest = np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
+                    hops[row, first + lowest] = level
                     bits &= bits - np.uint64(1)
     return hops
 

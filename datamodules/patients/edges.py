@@ -122,9 +122,8 @@ def draw_negatives(
 
     def draw(row: Indices, pool: Indices, pool_groups: Indices, groups: Indices) -> None:
         order = np.argsort(pool_groups, kind="stable")
-        low, high = (
-            np.searchsorted(pool_groups[order], groups, side) for side in ("left", "right")
-        )  # type: ignore[call-overload]
+        low = np.searchsorted(pool_groups[order], groups)
+        high = np.searchsorted(pool_groups[order], groups + 1)
         for _ in range(_TRIES):
             pending = np.flatnonzero(row < 0)
             drawn = pool[order[rng.integers(low[pending], high[pending])]]

@@ -29,11 +29,11 @@ def with_gene_table(graph: KnowledgeGraph, path: Path) -> KnowledgeGraph:
     for _, row in table:
         if hgnc is not None and row[hgnc].isdigit():
             row[hgnc] = f"HGNC:{row[hgnc]}"
-        former = [] if previous is None else re.findall(r"[^|,\s]+", row[previous])
+        listed = [] if previous is None else re.findall(r"[^|,\s]+", row[previous])
         current = [key(GENE, row[at]) for at in columns if row[at]]
-        genes.append((current, {key(GENE, name) for name in former}))
+        genes.append((current, {key(GENE, name) for name in listed}))
     uses = Counter(name for current, former in genes for name in {*current, *former})
-    aliases = {}
+    aliases: dict[str, int] = {}
     for current, former in genes:
         names = current + sorted(name for name in former if uses[name] == 1)
         nodes = [graph.aliases[name] for name in names if name in graph.aliases]

@@ -185,7 +185,7 @@ def _read_genes(path: Path, nodes: _Nodes) -> list[tuple[int, int]]:
     names = ("ncbi_gene_id", "gene_symbol", "disease_id")
     table = Table(path, expected=names)
     first, second, third = (table.require([name], remedy=f"Use {HPO_FILES[2]}.") for name in names)
-    pairs = {}
+    pairs: dict[tuple[int, int], None] = {}
     for number, symbol, name in dict.fromkeys((r[first], r[second], r[third]) for _, r in table):
         if symbol not in ("-", ""):
             gene = nodes.add(GENE, symbol, symbol)

@@ -87,6 +87,7 @@ class PatientDataModule(GraphDataModule):
     def _sources(self, role: Role) -> dict[str, Source]:
         if role not in self._read_sources:
             paths = self._paths(role)
+            sources: dict[str, Source]
             if self._is_drawn(role):
                 source, splits = self._drawn_split
                 own = [r for r, split in zip(source.records, splits, strict=True) if split == role]

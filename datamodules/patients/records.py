@@ -125,7 +125,7 @@ def _at(value: Any, *path: str) -> list[Any]:
 
 
 def _texts(value: Any, *path: str) -> list[str]:
-    texts = []
+    texts: list[str] = []
     for item in _at(value, *path):
         if isinstance(item, float) and item.is_integer():
             item = int(item)

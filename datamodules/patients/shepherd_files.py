@@ -95,7 +95,9 @@ def _read_edges(path: Path, num_nodes: int) -> tuple[Numbers, list[str]]:
     if not len(table):
         raise DataError(f"{path} holds no edges. Check the file.")
     ends = np.stack([table[name].to_numpy() for name in ("x_idx", "y_idx")])
-    _refuse(path, ((ends < 0) | (ends >= num_nodes)).any(0), f"has a node that {NODE_MAP} lacks")
+    _refuse(
+        path, (ends.min(0) < 0) | (ends.max(0) >= num_nodes), f"has a node that {NODE_MAP} lacks"
+    )
     relations, masks = table["full_relation"].chunk(0), table["mask"].chunk(0)
     codes, found = relations.indices.to_numpy(), relations.dictionary.to_pylist()
     is_malformed = np.array([name.count(";") != 2 for name in found])

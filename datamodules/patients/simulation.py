@@ -1,6 +1,7 @@
 """Simulated patients, drawn from the graph's own annotations."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -45,9 +46,19 @@ def simulate(annotations: Annotations, split: str, *, count: int, seed: int) -> 
             f"Patients cannot be simulated for {split}: {graph.source} has too few diseases with "
             f"both a gene and a phenotype. Set data.{split}=FILE."
         )
-    matrices = [terms, annotations.parents, annotations.parents.T.tocsr(), genes, terms.T.tocsr()]
-    rows = [(m.indptr.astype(np.int64), m.indices.astype(np.int64)) for m in matrices]
-    tables = _draw(own, terms.data, *rows, graph.nodes_of(GENE), count, seed, SPLITS.index(split))
+    tables = _draw(
+        own,
+        terms.data,
+        _rows(terms),
+        _rows(annotations.parents),
+        _rows(annotations.parents.T.tocsr()),
+        _rows(genes),
+        _rows(terms.T.tocsr()),
+        graph.nodes_of(GENE),
+        count,
+        seed,
+        SPLITS.index(split),
+    )
     phenotypes, candidates, causes, diagnoses = map(NodeLists.unpadded, tables)
     arrays = PatientArrays(
         ids=[f"simulated-{split}-{number}" for number in range(count)],
@@ -59,6 +70,10 @@ def simulate(annotations: Annotations, split: str, *, count: int, seed: int) -> 
     )
     papers: Sequence[Sequence[str]] = [()] * count
     return PatientDataset(graph, arrays, papers, [SIMULATED])
+
+
+def _rows(matrix: Any) -> _Rows:
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
 
 
 @njit(cache=True)

@@ -136,7 +136,7 @@ class GraphTask(Task):
         others = [part for part in self.parameters() if part is not table]
         # Fusing more than halves a CPU step, but Lightning cannot clip under it in mixed precision.
         fused = self.trainer.precision == "32-true" and self.device.type in ("cpu", "cuda")
-        groups = [{"params": [table], "lr_scale": scale}, {"params": others}]
+        groups: list[dict[str, Any]] = [{"params": [table], "lr_scale": scale}, {"params": others}]
         return torch.optim.AdamW(groups, self.lr or 0, weight_decay=self.weight_decay, fused=fused)
 
     def all_nodes(self) -> Tensor:
