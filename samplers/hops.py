@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from evenfeed.samplers.adjacency import Adjacency, Entries, find
 from evenfeed.samplers.plan import Indices
+from evenfeed.samplers.prefetch import prefetch
 from evenfeed.samplers.randomness import below
 
 Stream = NDArray[np.uint64]
 #: Rows of local source, local target and edge id; then the numbers of sources and targets.
 RawHop = tuple[Indices, tuple[int, int]]
+_EDGES_AHEAD = 96
 
 
 def sample_hops(
@@ -102,7 +104,9 @@ def _resolve(
 ) -> int:
     """Turn slots into local sources and edge ids; return the number of nodes reached."""
     sources, ids = edges[0], edges[2]
+    address, stride = np.int64(entries.ctypes.data), entries.strides[0]
     for edge in range(len(ids)):
+        prefetch(address + stride * ids[min(edge + _EDGES_AHEAD, len(ids) - 1)])
         slot = np.uint64(ids[edge])  # unsigned, to spare the test for a negative index
         sources[edge], ids[edge] = entries[slot, 0], entries[slot, 1]
     for edge in range(len(ids)):
