@@ -31,7 +31,9 @@ def _train(data: SecondaryStructureDataModule, **limits: Any) -> tuple[float, fl
     start = time.perf_counter()
     trainer.fit(task, data.train_dataloader())
     seconds = time.perf_counter() - start
-    scorer = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    scorer = Trainer(
+        accelerator="cpu", logger=False, enable_progress_bar=False, enable_checkpointing=False
+    )
     evaluation = SecondaryStructureDataModule(val=data.val, cache_dir=data.cache_dir)
     q3 = scorer.validate(task, evaluation.val_dataloader(), verbose=False)[0]["val/q3"]
     return seconds, q3, trainer.global_step
