@@ -66,6 +66,8 @@ class FeedDataModule(LightningDataModule):
     #: What the bundled sample really is.
     sample_description: ClassVar[str] = ""
     default_batch_size: ClassVar[int] = 32
+    #: The options that shape a plan, which every rank makes for itself.
+    _plan_options: ClassVar[tuple[str, ...]] = ("seed", "batch_size")
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)
@@ -292,8 +294,8 @@ class FeedDataModule(LightningDataModule):
     def _check_ranks_agree(self, splits: dict[str, BatchDataset]) -> None:
         if self._placement().world_size == 1 or not torch.distributed.is_initialized():
             return
-        mine = {"seed": self.seed, "batch_size": self.batch_size}
-        mine |= {f"{name} data": dataset.fingerprint for name, dataset in splits.items()}  # type: ignore[misc]
+        mine = {name: getattr(self, name) for name in self._plan_options}
+        mine |= {f"{name} data": dataset.fingerprint for name, dataset in splits.items()}
         views: list[Any] = [None] * torch.distributed.get_world_size()
         torch.distributed.all_gather_object(views, mine)
         for rank, view in enumerate(views):

@@ -17,6 +17,7 @@ class BudgetedDataModule(FeedDataModule):
     max_tokens: int | None = None
 
     default_max_tokens: ClassVar[int] = 4096
+    _plan_options = (*FeedDataModule._plan_options, "max_tokens")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,6 +19,12 @@ def _mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
+def scrambled(keys: NDArray[np.integer], seed: int) -> NDArray[np.uint64]:
+    """Return a random number for each key, regardless of the others. Splits rest on it."""
+    shifted = keys.astype(np.uint64) + np.uint64((seed + 1) * int(_GOLDEN) % 2**64)
+    return _mix.py_func(shifted)  # type: ignore[attr-defined]
+
+
 @njit(cache=True)
 def restart(stream: NDArray[np.uint64], seed: int, epoch: int, key: int, purpose: int) -> None:
     """Point ``stream`` at the draws of one record or batch. Purposes keep uses independent."""

@@ -14,6 +14,7 @@ from evenfeed.datamodules.audio import kernels
 from evenfeed.datamodules.audio.packing import PackedSplit
 from evenfeed.datamodules.dataset import BatchDataset
 from evenfeed.datamodules.storage.cache import digest
+from evenfeed.samplers.crops import crop
 from evenfeed.samplers.plan import Indices
 from evenfeed.samplers.randomness import EpochClock
 
@@ -96,7 +97,7 @@ class AudioCaptionDataset(BatchDataset):
         if not 0 <= indices.min() <= indices.max() < len(self):
             raise IndexError("record index out of range")
         clips = records["clip"][indices]
-        starts, lengths = kernels.crop(
+        starts, lengths = crop(
             store.offsets("codes"), clips, indices, self.max_frames, training, self.seed, epoch
         )
         shape = len(indices), lengths.max() + kernels.SPECIAL_ROWS, store["codes"].shape[1]

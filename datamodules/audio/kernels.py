@@ -12,29 +12,7 @@ IGNORE_INDEX = -100
 #: The row of the clip vector and the start row precede the frames; the end row follows them.
 LEADING_ROWS, SPECIAL_ROWS = 2, 3
 
-_CROP, _MASK = 30, 31
-
-
-@njit(cache=True)
-def crop(
-    offsets: Indices,
-    clips: Indices,
-    records: Indices,
-    max_frames: int,
-    random: bool,
-    seed: int,
-    epoch: int,
-) -> tuple[Indices, Indices]:
-    """Return each record's first frame in the store, and its number of frames."""
-    starts, lengths = np.empty_like(clips), np.empty_like(clips)
-    stream = new_stream(seed, epoch, 0, _CROP)
-    for row, clip in enumerate(clips):
-        frames = offsets[clip + 1] - offsets[clip]
-        starts[row], lengths[row] = offsets[clip], min(frames, max_frames)
-        if random and frames > max_frames:
-            restart(stream, seed, epoch, records[row], _CROP)
-            starts[row] += below(stream, frames - max_frames + 1)
-    return starts, lengths
+_MASK = 31
 
 
 @njit(cache=True)

@@ -7,18 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evenfeed.datamodules.storage.lines import parse_json
-from evenfeed.datamodules.storage.tables import Table, plain_name
+from evenfeed.datamodules.storage.tables import SPLIT_SPELLINGS, Table, plain_name
 from evenfeed.errors import DataError
 
 CLIP_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".npy")
 
 _PATH_COLUMNS = ("file_path", "file_name", "file", "path", "audio_path", "audio")
 _CAPTION_COLUMNS = ("caption", "captions", "text", "description", "label")
-_ROLES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 class Entry(NamedTuple):
@@ -110,7 +105,7 @@ def _rows(path: Path, columns: Columns, role: str) -> Iterator[Entry]:
                 cells[at], f"{where}: {table.columns[at]!r} of {cells[path_at]}"
             )
         ]
-        if split_at is not None and cells[split_at].lower() not in _ROLES:
+        if split_at is not None and cells[split_at].lower() not in SPLIT_SPELLINGS:
             raise DataError(
                 f"{where}: {cells[split_at]!r} is no split. Write train, val or test, or rename "
                 f"the column {table.columns[split_at]!r}."
@@ -121,7 +116,7 @@ def _rows(path: Path, columns: Columns, role: str) -> Iterator[Entry]:
             source=path,
             row=f"{table.unit} {number}",
             captions=tuple(captions),
-            role=None if split_at is None else _ROLES[cells[split_at].lower()],
+            role=None if split_at is None else SPLIT_SPELLINGS[cells[split_at].lower()],
         )
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from evenfeed.datamodules.audio import hub
 from evenfeed.datamodules.audio.sound import Sound, SoundEncoder
+from evenfeed.datamodules.storage import hub
 from evenfeed.datamodules.storage.paths import PathLike
 from evenfeed.errors import ConfigError
 
@@ -81,9 +81,11 @@ class PretrainedEncoders(SoundEncoder):
 
     @cached_property
     def _clap(self) -> tuple[Any, Any]:
-        from transformers import ClapModel
+        from transformers import ClapFeatureExtractor, ClapModel
 
-        return self._load("data.clap", ClapModel), hub.load_clap_extractor(self._names["data.clap"])
+        model, name = self._load("data.clap", ClapModel), self._names["data.clap"]
+        with hub.loading("data.clap", name):
+            return model, ClapFeatureExtractor.from_pretrained(hub.local_name(name))
 
     def encode(self, sound: Sound) -> tuple[NDArray[np.integer], NDArray[np.floating]]:
         # Clips go singly: padding to a neighbour's length would change their last codes.

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from evenfeed.datamodules.audio import hub
 from evenfeed.datamodules.audio.kernels import END_ID, PAD_ID, START_ID
+from evenfeed.datamodules.storage import hub
 from evenfeed.datamodules.storage.paths import PathLike
 from evenfeed.errors import ConfigError
 
@@ -41,7 +41,9 @@ class CaptionVocabulary:
 
     @classmethod
     def pretrained(cls, name: PathLike) -> "CaptionVocabulary":
-        tokenizer = hub.load_tokenizer(name)
+        path = hub.model_file("data.tokenizer", name, "tokenizer.json")
+        with hub.loading("data.tokenizer", name):
+            tokenizer = Tokenizer.from_file(str(path))
         if any(tokenizer.token_to_id(token) != at for token, at in _SPECIAL_TOKENS.items()):
             raise ConfigError(
                 f"data.tokenizer={name} does not number <s>, <pad> and </s> as 0, 1 and 2. Use a "

@@ -50,6 +50,7 @@ class ShardedFilesDataModule(FeedDataModule):
     )
     default_batch_size: ClassVar[int] = 128
     default_config: ClassVar[Path | None] = None
+    _plan_options = (*FeedDataModule._plan_options, "shuffle_window")
 
     def __post_init__(self) -> None:
         super().__post_init__()

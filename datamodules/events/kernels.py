@@ -4,34 +4,16 @@ A window keeps each row of an input together and unpadded, as variables x partic
 shuffled batch is gathered in long reads.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
 
 from evenfeed.samplers.plan import Indices
+from evenfeed.samplers.prefetch import prefetch
 
 Floats = NDArray[np.float32]
 
 _FLOATS_PER_CACHE_LINE = 16
-
-
-@intrinsic
-def _prefetch(typing_context: Any, values: Any, at: Any) -> Any:
-    """Ask the CPU to bring ``values[at]`` into its cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(values)(context, builder, arguments[0])
-        address = builder.gep(array.data, [arguments[1]])
-        flag = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, keep, data
-
-    return types.void(values, at), generate
 
 
 @njit(cache=True)
@@ -78,7 +60,7 @@ def gather_padded(
         # The next row lies anywhere in the window; waiting for it would double the time.
         following = rows[min(place + 1, len(rows) - 1)]
         for ahead in range(0, counts[following] * len(fills), _FLOATS_PER_CACHE_LINE):
-            _prefetch(stored, starts[following] + ahead)  # type: ignore[call-arg]
+            prefetch(np.int64(stored.ctypes.data) + stored.itemsize * (starts[following] + ahead))
         source, count = np.uint64(starts[row]), np.uint64(counts[row])
         for fill in fills:
             for at in range(length):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from evenfeed.datamodules.patients import identifiers
 from evenfeed.errors import DataError
 from evenfeed.samplers.plan import Indices
+from evenfeed.samplers.randomness import scrambled
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test")
@@ -35,10 +36,8 @@ def pair_keys(pairs: NDArray[np.integer]) -> Indices:
 
 def split_of(keys: Indices, seed: int = 0) -> NDArray[np.int8]:
     """Deal keys 80/10/10, each regardless of the others."""
-    mixed = keys.astype(np.uint64) + np.uint64(xxhash.xxh3_64_intdigest(str(seed).encode()))
-    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(factor)
-    return np.maximum((mixed >> np.uint64(32)).astype(np.int64) % 10 - 7, 0).astype(np.int8)
+    tenths = (scrambled(keys, seed) % np.uint64(10)).astype(np.int8)
+    return np.maximum(tenths - 7, 0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -21,6 +21,7 @@ from evenfeed.datamodules.proteins.vocabulary import Vocabulary
 from evenfeed.datamodules.storage.cache import digest
 from evenfeed.datamodules.storage.paths import PathLike, Paths, existing, existing_paths
 from evenfeed.errors import DataError, require_choice, require_count
+from evenfeed.samplers.crops import crop
 from evenfeed.samplers.plan import Indices
 from evenfeed.samplers.randomness import EpochClock
 
@@ -228,8 +229,14 @@ class ProteinDataset(BatchDataset):
     def _make(self, indices: Indices, epoch: int) -> tuple[Batch, Selection]:
         store, tokens, epoch = self.store, self.tokenizer, epoch if self.training else 0
         rows = self.store_rows(np.asarray(indices, np.int64))
-        starts, lengths = kernels.crop(
-            store.offsets("residues"), rows, self._crop_length, self.training, self.seed, epoch
+        starts, lengths = crop(
+            store.offsets("residues"),
+            rows,
+            rows,
+            self._crop_length,
+            self.training,
+            self.seed,
+            epoch,
         )
         ids, mask = kernels.tokenize(
             store["residues"], starts, lengths, tokens.table, tokens.cls, tokens.sep, tokens.pad

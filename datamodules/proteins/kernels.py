@@ -7,27 +7,8 @@ from numpy.typing import NDArray
 from evenfeed.samplers.plan import Indices
 from evenfeed.samplers.randomness import below, new_stream, restart, uniform
 
-_CROP, _MASK = 10, 11
+_MASK = 11
 _SHARE_MASKED, _SHARE_RANDOM = 0.8, 0.1
-
-
-@njit(cache=True)
-def crop(
-    offsets: Indices, rows: Indices, max_length: int, random: bool, seed: int, epoch: int
-) -> tuple[Indices, Indices]:
-    """Return each row's first residue and length; ``max_length`` 0 keeps rows whole."""
-    starts, lengths = np.empty_like(rows), np.empty_like(rows)
-    stream = new_stream(seed, epoch, 0, _CROP)
-    for at, row in enumerate(rows):
-        if not 0 <= row < len(offsets) - 1:
-            raise IndexError("record index out of range")
-        starts[at], lengths[at] = offsets[row], offsets[row + 1] - offsets[row]
-        if 0 < max_length < lengths[at]:
-            if random:
-                restart(stream, seed, epoch, row, _CROP)
-                starts[at] += below(stream, lengths[at] - max_length + 1)
-            lengths[at] = max_length
-    return starts, lengths
 
 
 @njit(cache=True)

@@ -8,18 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenfeed.datamodules.storage.store import Store
+from evenfeed.datamodules.storage.tables import SPLIT_SPELLINGS
 from evenfeed.errors import ConfigError, DataError
 from evenfeed.samplers.plan import Indices
+from evenfeed.samplers.randomness import scrambled
 
 LEFT_OUT = -1
 TRAIN, VAL, TEST = range(3)
 _ROLES = ("train", "val", "test")
-_ROLE_SPELLINGS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
-    **dict.fromkeys(("test", "testing", "holdout"), "test"),
-    **dict.fromkeys(("", "nan", "na", "none", "null"), ""),
-}
+_ROLE_SPELLINGS = SPLIT_SPELLINGS | dict.fromkeys(("", "nan", "na", "none", "null"), "")
 _MAX_TEST_SETS = 100
 
 
@@ -104,15 +101,6 @@ def by_mutations(counts: NDArray[np.int16], groups: Indices, most: int, source: 
     return Split(how=f"by mutation count (test has more than {most})", codes=codes)
 
 
-def _scrambled(keys: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser, which unlike numpy's generators will never change."""
-    keys = keys + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys ^= keys >> np.uint64(shift)
-        keys *= np.uint64(factor)
-    return keys ^ (keys >> np.uint64(31))
-
-
 def hold_out(
     split: Split, store: Store, groups: Indices, fractions: dict[int, float], seed: int
 ) -> None:
@@ -124,7 +112,7 @@ def hold_out(
     sizes = np.bincount(groups[in_train], minlength=groups.max() + 1)
     keys = np.full(len(sizes), np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(keys, groups, store["hash"])
-    waiting = np.argsort(_scrambled(keys, seed))
+    waiting = np.argsort(scrambled(keys, seed))
     waiting = waiting[sizes[waiting] > 0]
     codes, total = np.full(len(sizes), TRAIN, np.int8), int(sizes.sum())
     for code, fraction in fractions.items():

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenfeed.datamodules.proteins.residues import clean_sequence
+from evenfeed.datamodules.storage import hub
 from evenfeed.errors import ConfigError, suggestion
 
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
@@ -77,17 +78,12 @@ def _unknown(tokenizer: Any) -> ConfigError:
 def _named(name: str) -> Vocabulary:
     if name in _BUILT_IN:
         return Vocabulary(name, **_BUILT_IN[name])
-    if "/" not in name and not os.path.isdir(name):
+    if "/" not in name and not os.path.isdir(hub.local_name(name)):
         raise _unknown(name)
     from transformers import AutoTokenizer
 
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise ConfigError(
-            f"The tokenizer of {name!r} cannot be loaded ({str(error).splitlines()[0]}). Check "
-            "the name, or give the folder of a copy made with save_pretrained."
-        ) from None
+    with hub.loading("data.tokenizer", name):
+        tokenizer = AutoTokenizer.from_pretrained(hub.local_name(name), trust_remote_code=False)
     return _of_transformers(tokenizer)
 
 

@@ -22,6 +22,12 @@ _FORMATS: dict[str, type[TableFormat]] = {
     **dict.fromkeys((".xlsx", ".xlsm"), Workbook),
 }
 TABLE_SUFFIXES = tuple(_FORMATS)
+#: What a split column may say, in lower case, and the role that it means.
+SPLIT_SPELLINGS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
+}
 _MAX_LISTED_COLUMNS = 60
 
 

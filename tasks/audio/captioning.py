@@ -9,10 +9,10 @@ import xxhash
 from torch import Tensor
 from transformers import BartForConditionalGeneration
 
-from evenfeed.datamodules.audio import hub
 from evenfeed.datamodules.audio.kernels import SPECIAL_ROWS
 from evenfeed.datamodules.audio.packing import MAX_CAPTION_TOKENS
 from evenfeed.datamodules.audio.vocabulary import CaptionVocabulary
+from evenfeed.datamodules.storage import hub
 from evenfeed.errors import ConfigError, require_count
 from evenfeed.tasks import plots
 from evenfeed.tasks.audio.caption_scores import caption_scores, cider_d, words

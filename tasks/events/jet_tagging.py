@@ -5,19 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from evenfeed.errors import DataError, require_choice, require_count
 from evenfeed.tasks.base import Measurements, Task
+from evenfeed.tasks.curves import Curve, roc
 from evenfeed.tasks.events.network import JetNetwork
 from evenfeed.tasks.predictions import Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 _SIGNAL_EFFICIENCY = 0.5
 _MAX_CURVES = 10
@@ -67,13 +65,14 @@ class JetTagging(Task):
         shares = logits.log_softmax(1)
         present = targets.unique().tolist()
         if len(present) > 1:
-            areas = [_area(roc(shares[:, at], targets == at)) for at in present]
+            areas = [
+                roc(shares[targets == at, at], shares[targets != at, at]).area for at in present
+            ]
             scores["auc"] = float(np.mean(areas))
-        for name, (signal, background) in self._curves(measured).items():
-            passing = background[np.searchsorted(signal, _SIGNAL_EFFICIENCY)]
+        for name, curve in self._curves(measured).items():
+            passing = curve.misses[torch.searchsorted(curve.hit_rates, _SIGNAL_EFFICIENCY)]
             # If no background jet passes, the data shows no more than that one would.
-            total = int((targets == self._background).sum())
-            scores[f"rejection_{name.lower()}"] = float(1 / passing) if passing else float(total)
+            scores[f"rejection_{name.lower()}"] = float(curve.misses[-1] / passing.clamp(min=1))
         return {**scores, "loss": float(functional.nll_loss(shares, targets))}
 
     def predict_rows(self, batch: Any) -> list[Row]:
@@ -94,8 +93,9 @@ class JetTagging(Task):
 
     def plot(self, measured: Measurements, axes: "Axes") -> None:
         curves = list(self._curves(measured).items())[:_MAX_CURVES]
-        for name, (signal, background) in curves:
-            label = f"{name[:30]} (AUC {_area((signal, background)):.3f})".replace("$", r"\$")
+        for name, curve in curves:
+            signal, background = curve.hit_rates, curve.miss_rates
+            label = f"{name[:30]} (AUC {curve.area:.3f})".replace("$", r"\$")
             axes.plot(signal[background > 0], 1 / background[background > 0], label=label)
         if curves:
             chance = np.linspace(0.02, 1, 50)
@@ -112,21 +112,6 @@ class JetTagging(Task):
         curves = {}
         for at in present if background in present else ():
             if at != background:
-                pair = (targets == at) | (targets == background)
-                ratios = logits[pair, at] - logits[pair, background]
-                curves[self.classes[at]] = roc(ratios, targets[pair] == at)
+                ratios = logits[:, at] - logits[:, background]
+                curves[self.classes[at]] = roc(ratios[targets == at], ratios[targets == background])
         return curves
-
-
-def roc(scores: Tensor, is_signal: Tensor) -> Curve:
-    """Return the shares of signal and of background that pass each distinct cut, from 0 to 1."""
-    ordered, order = scores.sort(descending=True)
-    passing = torch.unique_consecutive(ordered, return_counts=True)[1].cumsum(0)
-    signal = np.concatenate([[0], is_signal[order].cumsum(0)[passing - 1].numpy()])
-    background = np.concatenate([[0], passing.numpy()]) - signal
-    return signal / signal[-1], background / background[-1]
-
-
-def _area(curve: Curve) -> float:
-    signal, background = curve
-    return float((np.diff(background) * (signal[1:] + signal[:-1])).sum() / 2)

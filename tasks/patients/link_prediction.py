@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from evenfeed.tasks.base import Measurements
+from evenfeed.tasks.curves import roc
 from evenfeed.tasks.patients.graph_task import GraphTask, Presets
 from evenfeed.tasks.predictions import Row
 
@@ -15,29 +16,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _curve(positive: Tensor, negative: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the positives and negatives at or above each distinct score, from none to all."""
-    values, level = torch.cat([positive, negative]).neg().unique(return_inverse=True)
-    hits, misses = (
-        torch.bincount(part + 1, minlength=len(values) + 1).cumsum(0).double()
-        for part in level.split([len(positive), len(negative)])
-    )
-    return hits, misses
-
-
-def roc_auc(positive: Tensor, negative: Tensor) -> float:
-    hits, misses = _curve(positive, negative)
-    return float(torch.trapezoid(hits, misses) / (hits[-1] * misses[-1]))
-
-
 def binary_metrics(positive: Tensor, negative: Tensor) -> dict[str, float]:
     """A score above zero predicts an edge."""
-    hits, misses = _curve(positive, negative)
+    curve = roc(positive, negative)
     found, false = int((positive > 0).sum()), int((negative > 0).sum())
-    precision = hits[1:] / (hits[1:] + misses[1:])
     return {
-        "roc_auc": roc_auc(positive, negative),
-        "average_precision": float((precision * hits.diff()).sum() / hits[-1]),
+        "roc_auc": curve.area,
+        "average_precision": curve.average_precision,
         "accuracy": (found + len(negative) - false) / (len(positive) + len(negative)),
         "f1": 2 * found / (found + false + len(positive)),
     }
@@ -80,9 +65,9 @@ class LinkPrediction(GraphTask):
 
     def score(self, measured: Measurements) -> dict[str, float]:
         scores = binary_metrics(*self._sides(measured, "model", 1)) | {
-            "degree/roc_auc": roc_auc(*self._sides(measured, "degree", 1)),
-            "uniform/roc_auc": roc_auc(*self._sides(measured, "model", 2)),
-            "uniform/degree/roc_auc": roc_auc(*self._sides(measured, "degree", 2)),
+            "degree/roc_auc": roc(*self._sides(measured, "degree", 1)).area,
+            "uniform/roc_auc": roc(*self._sides(measured, "model", 2)).area,
+            "uniform/degree/roc_auc": roc(*self._sides(measured, "degree", 2)).area,
         }
         names = [part.split(";")[1].removesuffix("_rev").lower() for part in self.graph.relations]
         for name in dict.fromkeys(names):
@@ -112,9 +97,8 @@ class LinkPrediction(GraphTask):
     def plot(self, measured: Measurements, axes: "Axes") -> None:
         for column, negatives, style in ((1, "borrowed", "-"), (2, "uniform", "--")):
             for scorer, colour in (("model", "C0"), ("degree", "C1")):
-                sides = self._sides(measured, scorer, column)
-                hits, misses = _curve(*sides)
-                label = f"{scorer}, {negatives} negatives (AUC {roc_auc(*sides):.3f})"
-                axes.plot(misses / misses[-1], hits / hits[-1], colour + style, label=label)
+                curve = roc(*self._sides(measured, scorer, column))
+                label = f"{scorer}, {negatives} negatives (AUC {curve.area:.3f})"
+                axes.plot(curve.miss_rates, curve.hit_rates, colour + style, label=label)
         axes.set(xlabel="false edges accepted", ylabel="held-out edges found")
         axes.legend(loc="lower right", fontsize="small")

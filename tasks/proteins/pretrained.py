@@ -1,6 +1,5 @@
 """A pretrained protein language model from transformers, frozen or fine-tuned."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 import xxhash
 from torch import Tensor
 
+from evenfeed.datamodules.storage import hub
 from evenfeed.errors import ConfigError
 from evenfeed.tasks.proteins.encoders import Encoder
 
@@ -101,19 +101,13 @@ def _load(name: str, language_head: bool) -> tuple[Any, set[str]]:
     from transformers import AutoModel, AutoModelForMaskedLM
 
     kind: Any = AutoModelForMaskedLM if language_head else AutoModel
-    try:
-        with _quiet_transformers():
-            model, report = kind.from_pretrained(
-                os.path.expanduser(name),
-                dtype=torch.float32,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-    except (OSError, ValueError) as error:
-        raise ConfigError(
-            f"The model {name!r} cannot be loaded ({str(error).splitlines()[0]}). Check the name, "
-            "or set model.pretrained to the folder of a copy made with save_pretrained."
-        ) from None
+    with hub.loading("model.pretrained", name), _quiet_transformers():
+        model, report = kind.from_pretrained(
+            hub.local_name(name),
+            dtype=torch.float32,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
     return model, set(report["missing_keys"])
 
 

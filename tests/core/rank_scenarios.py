@@ -94,11 +94,13 @@ def scenarios(folder, devices, nodes):
         seen[f"task {size}"] = trainer.test(task, data, verbose=False)[0]
         trainer.predict(task, data)
 
-    module, proteins = ProteinModule(), {"train": folder / "proteins.csv", "max_tokens": 64}
-    new_trainer(max_epochs=1, **where).fit(module, SecondaryStructureDataModule(**proteins))
+    module = ProteinModule()
+    data = SecondaryStructureDataModule(train=folder / "proteins.csv", split="none", max_tokens=64)
+    new_trainer(max_epochs=1, **where).fit(module, data)
     seen["proteins"] = module.trained
     rank = module.global_rank
     seen["other seeds"] = refusal(lambda: fit({**fixed, "seed": rank}, **where))
+    seen["other budgets"] = refusal(lambda: fit({**BUDGET, "max_tokens": 99 + rank}, **where))
     (folder / f"{ranks}-{rank}.json").write_text(json.dumps(seen))
 
 

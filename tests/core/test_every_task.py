@@ -14,12 +14,12 @@ from omegaconf import OmegaConf
 from evenfeed import datamodules
 from evenfeed.cli.building import build
 from tests.commands import QUICK, evenfeed
-from tests.core.every_task import TASKS, TRAINED_TASKS
+from tests.core.every_task import TASKS, TRAINED_TASKS, chosen
 
 
 def datamodule(task, **options):
     with hydra.initialize_config_module("evenfeed.configs", version_base="1.3"):
-        config = OmegaConf.to_container(hydra.compose("train", [f"task={task}"]), resolve=True)
+        config = OmegaConf.to_container(hydra.compose("train", chosen(task)), resolve=True)
     return build("data", config["data"] | options)
 
 
@@ -59,7 +59,7 @@ def test_batches_repeat_across_workers_and_a_resume_but_not_across_epochs(task):
 
 @pytest.mark.parametrize("task", TRAINED_TASKS)
 def test_a_task_trains_resumes_and_predicts_from_its_checkpoint_alone(tmp_path, task, capsys):
-    metrics = evenfeed(tmp_path / "fit", f"task={task}", *QUICK)
+    metrics = evenfeed(tmp_path / "fit", *chosen(task), *QUICK)
     assert "bundled sample" in capsys.readouterr().out
     assert {name.split("/")[0] for name in metrics} == {"val", "test"}
     assert all(name == name.lower() for name in metrics)

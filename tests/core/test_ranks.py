@@ -102,4 +102,6 @@ def test_proteins_arrive_once_with_shared_or_separate_caches(seen):
 
 
 def test_ranks_that_disagree_are_refused(seen, ranks):
-    assert all(("differ in their seed" in (r["other seeds"] or "")) == (ranks > 1) for r in seen)
+    for rank in seen:
+        assert ("differ in their seed" in (rank["other seeds"] or "")) == (ranks > 1)
+        assert ("differ in their max_tokens" in (rank["other budgets"] or "")) == (ranks > 1)

@@ -177,5 +177,5 @@ def test_a_model_refuses_another_vocabulary_and_a_folder_without_weights(tiny_es
     options = {"schema": datamodules.StabilityDataModule().get_schema(), "encoder": "pretrained"}
     with pytest.raises(ConfigError, match=r"Set data\.tokenizer="):
         tasks.SequenceRegression(pretrained=str(tiny_esm), **options)
-    with pytest.raises(ConfigError, match="cannot be loaded"):
+    with pytest.raises(ConfigError, match="could not be loaded"):
         tasks.SequenceRegression(pretrained=str(tmp_path), **options)

@@ -14,7 +14,8 @@ def local_name(name: PathLike) -> str:
 
 
 @contextmanager
-def _loading(option: str, name: PathLike) -> Iterator[None]:
+def loading(option: str, name: PathLike) -> Iterator[None]:
+    """Turn whatever goes wrong into a message that names the option."""
     try:
         yield
     # The hub's client, safetensors and tokenizers share no narrower base class.
@@ -30,7 +31,7 @@ def model_file(option: str, name: PathLike, file: str) -> Path:
     """Return one file of a model. If downloaded, its folder is named after the revision."""
     from huggingface_hub import hf_hub_download
 
-    with _loading(option, name):
+    with loading(option, name):
         if Path(local_name(name)).is_dir():
             return existing(Path(name) / file)
         return Path(hf_hub_download(str(name), file))
@@ -41,23 +42,8 @@ def load_pretrained(option: str, name: PathLike, kind: Any) -> Any:
     import torch
     from transformers import AutoConfig
 
-    with _loading(option, name):
+    with loading(option, name):
         found = AutoConfig.from_pretrained(local_name(name), trust_remote_code=False).model_type
         if found != kind.config_class.model_type:
             raise ValueError(f"it is a {found} model, not {kind.config_class.model_type}")
         return kind.from_pretrained(local_name(name), dtype=torch.float32)
-
-
-def load_clap_extractor(name: PathLike) -> Any:
-    from transformers import ClapFeatureExtractor
-
-    with _loading("data.clap", name):
-        return ClapFeatureExtractor.from_pretrained(local_name(name))
-
-
-def load_tokenizer(name: PathLike) -> Any:
-    from tokenizers import Tokenizer
-
-    path = model_file("data.tokenizer", name, "tokenizer.json")
-    with _loading("data.tokenizer", name):
-        return Tokenizer.from_file(str(path))
