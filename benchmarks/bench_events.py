@@ -3,8 +3,8 @@
 The set is 12 Parquet files of one class each, in row groups of 1,000, read from the page cache
 with jets.yaml. Both loaders shuffle and make every batch of 512 jets for one epoch; their tensors
 are first checked equal on the validation files. weaver-core gets ``fetch_step=0.1``, which suits
-these files, and keeps its background thread; we use none. The floor is pyarrow decoding the same
-columns of every row group on one thread, and nothing else.
+these files, and both keep their threads. The floor is pyarrow decoding the same columns of every
+row group and nothing else, on one thread and on its own threads.
 
 Memory is the peak resident size of a fresh process after one epoch, on the whole set and on a tenth
 of it.
@@ -95,11 +95,11 @@ def drain(loader: Iterable[Any], rows: int) -> None:
         raise RuntimeError(f"{seen} rows of {rows}")
 
 
-def decode_only(groups: Groups, names: list[str]) -> None:
+def decode_only(groups: Groups, names: list[str], *, threads: bool) -> None:
     for path in (path for paths in groups.values() for path in paths):
         file = pq.ParquetFile(path)
         for at in range(file.num_row_groups):
-            file.read_row_group(at, columns=names, use_threads=False)
+            file.read_row_group(at, columns=names, use_threads=threads)
 
 
 def peak_megabytes(groups: Groups, config: Path) -> float:
@@ -135,11 +135,13 @@ def run() -> Iterator[Result]:
         large = write_set(events / "jets_pythia/train", Path(scratch, "large"), ROWS_PER_FILE)
         data = ours(large, config)
         split = data.datasets("train")["train"].split
+        decode = partial(decode_only, large, split.columns(split.names))
         times = median_seconds(
-            2,
+            3,
             alone=partial(drain, data.train_dataloader(), rows),
             workers=partial(drain, ours(large, config, num_workers=2).train_dataloader(), rows),
-            floor=partial(decode_only, large, split.columns(split.names)),
+            floor=partial(decode, threads=False),
+            threaded=partial(decode, threads=True),
         )
         for name, workers in (("alone", 0), ("workers", 2)):
             peer = seconds_once(partial(drain, weaver(large, config, workers=workers), rows))
@@ -147,7 +149,10 @@ def run() -> Iterator[Result]:
                 what=f"Jets from Parquet against weaver-core, {workers} workers",
                 result=f"{peer / times[name]:.1f}x",
                 detail=f"{rows / times[name]:,.0f} against {rows / peer:,.0f} jets a second",
-                floor=f"{times['floor'] / times[name]:.0%} of the speed of pyarrow's decoding",
+                floor=(
+                    f"{times['floor'] / times[name]:.0%} of pyarrow's speed on one thread, "
+                    f"{times['threaded'] / times[name]:.0%} on all"
+                ),
             )
         small = write_set(events / "jets_pythia/train", Path(scratch, "small"), ROWS_PER_FILE // 10)
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:

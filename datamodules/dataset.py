@@ -28,11 +28,11 @@ class Share(NamedTuple):
 
 
 class Job(NamedTuple):
-    """Consecutive batches of one rank, which one worker makes in one call."""
+    """One batch to make."""
 
     epoch: int
-    batches: list[Indices]
-    positions: list[int]
+    indices: Indices
+    position: int
     with_record_index: bool
 
 
@@ -40,7 +40,7 @@ class BatchDataset(Dataset[Any], ABC):
     """One split, which turns an array of indices into a whole batch."""
 
     #: Small batches travel between processes in groups. Use 1 where one batch is large or slow.
-    batches_per_job = 16
+    jobs_per_parcel = 16
 
     #: The files that were read, for messages and reports.
     files: Sequence[str] = ()
@@ -87,34 +87,27 @@ class BatchDataset(Dataset[Any], ABC):
         """Return columns of the input that predictions should repeat."""
         return {}
 
-    def jobs(self, share: Share, *, grouped: bool) -> Iterator[Any]:
-        """Divide a share into picklable jobs for ``load``; ``grouped`` if workers will run them."""
+    def jobs(self, share: Share, *, for_workers: bool) -> Iterator[Any]:
+        """Divide a share into picklable jobs for ``load``."""
         plan, (rank, world_size) = share.plan, share.placement
-        mine = range(rank + share.skip * world_size, len(plan), world_size)
         positions = plan.positions + share.origin
-        size = self.batches_per_job if grouped else 1
-        for first in range(0, len(mine), size):
-            group = mine[first : first + size]
-            batches = [plan[batch] for batch in group]
-            starts = [positions.item(batch) for batch in group]
-            yield Job(share.epoch, batches, starts, share.with_record_index)
+        for batch in range(rank + share.skip * world_size, len(plan), world_size):
+            yield Job(share.epoch, plan[batch], positions.item(batch), share.with_record_index)
 
     def load(self, job: Any) -> list[Any]:
         """Return the batches of one job."""
-        batches = []
-        for indices, position in zip(job.batches, job.positions, strict=True):
-            try:
-                batch = self.batch(indices, epoch=job.epoch, position=position)
-            except EvenfeedError:
-                raise
-            except Exception as error:
-                raise DataError(
-                    f"{', '.join(self.files) or type(self).__name__}: could not make a batch of "
-                    f"{self._culprit(indices, job.epoch, position)} "
-                    f"({type(error).__name__}: {error}). Correct or remove the record."
-                ) from error
-            batches.append(self.indexed(batch, indices) if job.with_record_index else batch)
-        return batches
+        epoch, indices, position, with_record_index = job
+        try:
+            batch = self.batch(indices, epoch=epoch, position=position)
+        except EvenfeedError:
+            raise
+        except Exception as error:
+            raise DataError(
+                f"{', '.join(self.files) or type(self).__name__}: could not make a batch of "
+                f"{self._culprit(indices, epoch, position)} "
+                f"({type(error).__name__}: {error}). Correct or remove the record."
+            ) from error
+        return [self.indexed(batch, indices) if with_record_index else batch]
 
     def indexed(self, batch: Any, indices: Indices) -> Any:
         """Return the batch with its ``record_index``, for prediction."""

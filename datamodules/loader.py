@@ -38,7 +38,7 @@ class Loader:
         self._pool.close()
 
     def _run(self, share: Share) -> Iterator[Any]:
-        return self._pool.run(self.dataset.jobs(share, grouped=self.workers.num_workers > 0))
+        return self._pool.run(self.dataset.jobs(share, for_workers=self.workers.num_workers > 0))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

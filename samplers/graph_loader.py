@@ -8,6 +8,7 @@ import torch
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
 
 from evenfeed.errors import ConfigError
+from evenfeed.samplers.handover import Inbox, Outbox
 from evenfeed.samplers.randomness import below, new_stream
 
 _ORDER = 14
@@ -16,6 +17,8 @@ _ORDER = 14
 class _Collator:
     def __init__(self, make: Callable[..., Any]) -> None:
         self.make = make
+        #: Only the workers' copies keep one.
+        self.outbox: Outbox | None = None
         self.next_epoch = 0
         # Shared, since persistent workers keep the copy of this object that they started with.
         self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()
@@ -24,7 +27,8 @@ class _Collator:
         self.next_epoch = epoch
 
     def __call__(self, indices: Any) -> Any:
-        return self.make(np.array(indices, np.int64, ndmin=1), epoch=int(self.epoch))
+        batch = self.make(np.array(indices, np.int64, ndmin=1), epoch=int(self.epoch))
+        return self.outbox.pack([batch]) if self.outbox else batch
 
 
 class GraphLoader(DataLoader[Any]):
@@ -48,6 +52,7 @@ class GraphLoader(DataLoader[Any]):
             )
         options.pop("dataset", None)
         self._collator, self._is_training, self._seed = _Collator(make), is_training, seed
+        self._inbox: Inbox | None = None
         self._sampler_epoch: int | None = None
         self._seeds_order = options.get("generator") is None
         if self._seeds_order:
@@ -71,7 +76,16 @@ class GraphLoader(DataLoader[Any]):
         self.set_epoch(epoch + 1)
         if self._seeds_order:
             self._seed_order(epoch)
-        yield from super().__iter__()
+        yield from self._from_workers() if self.num_workers else super().__iter__()
+
+    def _from_workers(self) -> Iterator[Any]:
+        inbox = self._inbox or Inbox()
+        self._inbox = inbox if self.persistent_workers else None
+        self._collator.outbox = Outbox(inbox)
+        parcels = super().__iter__()
+        self._collator.outbox = None
+        for parcel in parcels:
+            yield from parcel
 
     def _seed_order(self, epoch: int) -> None:
         # The loader draws from its generator only when it starts workers, so the order has its own.

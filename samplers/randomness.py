@@ -22,7 +22,7 @@ def _mix(value: np.uint64) -> np.uint64:
 def scrambled(keys: NDArray[np.integer], seed: int) -> NDArray[np.uint64]:
     """Return a random number for each key, regardless of the others. Splits rest on it."""
     shifted = keys.astype(np.uint64) + np.uint64((seed + 1) * int(_GOLDEN) % 2**64)
-    return _mix.py_func(shifted)  # type: ignore[attr-defined]
+    return _mix.py_func(shifted)  # type: ignore[arg-type,return-value]
 
 
 @njit(cache=True)

@@ -39,7 +39,7 @@ class AudioCaptionDataset(BatchDataset):
     _clock: EpochClock = field(default_factory=EpochClock, init=False)
 
     # A batch of 32 long clips takes 8 MB.
-    batches_per_job = 4
+    jobs_per_parcel = 4
 
     def __len__(self) -> int:
         return len(self.packed.records["clip"])

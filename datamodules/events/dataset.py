@@ -47,6 +47,8 @@ class WindowJob(NamedTuple):
 class EventDataset(BatchDataset):
     """Records are the selected rows, numbered in the order of the files."""
 
+    jobs_per_parcel = 1
+
     def __init__(
         self, split: Split, inputs: Mapping[str, Input], *, window: int | None, seed: int
     ) -> None:
@@ -144,26 +146,24 @@ class EventDataset(BatchDataset):
         with closing(Decoder(self.split)) as decoder:
             return self._decoded(decoder, pieces, choose, len(wanted)).batch(places)
 
-    def jobs(self, share: Share, *, grouped: bool) -> Iterator[WindowJob]:
+    def jobs(self, share: Share, *, for_workers: bool) -> Iterator[WindowJob]:
         windows = self.shards.windows(
             share.plan, share.placement, epoch=share.epoch, skip=share.skip
         )
         for window in windows:
             left = range(window.skip, len(window.bounds) - 1)
             # Without workers, padding one batch at a time saves memory and stays in the cache.
-            for batches in [left] if grouped else (range(at, at + 1) for at in left):
-                yield WindowJob(window, batches, share.with_record_index, grouped)
+            for batches in [left] if for_workers else (range(at, at + 1) for at in left):
+                yield WindowJob(window, batches, share.with_record_index, for_workers)
 
     def load(self, job: WindowJob) -> Any:
-        """Return batches, which for a worker's job are still pending."""
+        """Return batches, which for a worker's job are pending, and valid until its next job."""
         window = job.window
         decoded, order = self._opened(window)
         rows = [order[window.bounds[at] : window.bounds[at + 1]] for at in job.batches]
         batches = PendingBatches(decoded, rows, job.with_record_index)
-        if job.batches.stop == len(window.bounds) - 1:
-            self._current = None
-            if window.is_last:
-                self.close()
+        if window.is_last and job.batches.stop == len(window.bounds) - 1:
+            self.close()
         return batches if job.for_worker else list(batches)
 
     def indexed(self, batch: Batch, indices: Indices) -> Batch:
@@ -183,13 +183,18 @@ class EventDataset(BatchDataset):
             return self.shards.rows_of(piece, window.epoch, weights)
 
         if self._current is None or self._current[0] is not window:
-            self._current = None  # never hold two windows
-            decoded = self._decoded(self._decoder, window.pieces, choose, window.bounds[-1])
+            spent, self._current = self._current[1] if self._current else None, None
+            decoded = self._decoded(self._decoder, window.pieces, choose, window.bounds[-1], spent)
             self._current = window, decoded, self.shards.order_within(window)
         return self._current[1:]
 
     def _decoded(
-        self, decoder: Decoder, pieces: list[Piece], choose: Chooser, size: int
+        self,
+        decoder: Decoder,
+        pieces: list[Piece],
+        choose: Chooser,
+        size: int,
+        spent: DecodedWindow | None = None,
     ) -> DecodedWindow:
         return DecodedWindow(
             decoder.decode(pieces, choose),
@@ -197,6 +202,7 @@ class EventDataset(BatchDataset):
             inputs=self.inputs,
             observers=self.split.observers,
             labelled=self.split.labelled,
+            spent=spent,
         )
 
     def _read_ids(self, row_group: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,18 @@ class Decoder:
         return Decoder, (self.split,)
 
     def decode(self, pieces: Sequence[Piece], choose: Chooser) -> Iterator[tuple[Rows, Indices]]:
-        """Yield the chosen rows with their record indices, in the order of the pieces."""
+        """Yield the chosen rows with their record indices, in the order of the pieces.
+
+        A thread reads the next rows while the caller computes with these.
+        """
+        parts = self._parts(pieces, choose)
+        with ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(next, parts, None)
+            while part := ahead.result():
+                ahead = reader.submit(next, parts, None)
+                yield part
+
+    def _parts(self, pieces: Sequence[Piece], choose: Chooser) -> Iterator[tuple[Rows, Indices]]:
         if self._process != os.getpid():
             self._process, self._readers, self._unfinished = os.getpid(), {}, {}
         by_row_group = {piece.row_group: piece for piece in pieces}

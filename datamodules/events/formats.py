@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch.utils.data import get_worker_info
 
 from evenfeed.datamodules.events import columns
 from evenfeed.datamodules.events.columns import Column, Jagged, library
@@ -58,7 +59,6 @@ class ParquetReader(Reader):
     def __init__(self, path: Path, tree: str | None) -> None:
         super().__init__(path, tree)
         self._arrow = library("pyarrow")
-        # Threads are the loader's business: its workers are processes.
         self._file = library("pyarrow.parquet").ParquetFile(path, pre_buffer=False)
 
     def names(self) -> list[str]:
@@ -79,7 +79,9 @@ class ParquetReader(Reader):
     def read(
         self, names: Sequence[str], bounds: Sequence[int], row_groups: Sequence[int]
     ) -> dict[str, Column]:
-        table = self._file.read_row_groups(row_groups, columns=names, use_threads=False)
+        # Workers already share the cores among them.
+        threads = get_worker_info() is None
+        table = self._file.read_row_groups(row_groups, columns=names, use_threads=threads)
         return {name: self._column(name, table[name]) for name in names}
 
     def _column(self, name: str, chunks: Any) -> Column:

@@ -16,7 +16,7 @@ Floats = NDArray[np.float32]
 _FLOATS_PER_CACHE_LINE = 16
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def store_variable(
     values: Floats,
     offsets: Indices,
@@ -74,7 +74,7 @@ def gather_padded(
             target += length
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def hypot(first: Floats, second: Floats) -> Floats:
     """``np.hypot``, which is not vectorised. Double precision rounds as the C library does."""
     out = np.empty_like(first)

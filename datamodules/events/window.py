@@ -31,9 +31,16 @@ class DecodedWindow:
         inputs: Mapping[str, Input],
         observers: Sequence[str],
         labelled: bool,
+        spent: "DecodedWindow | None" = None,
     ) -> None:
-        """``parts`` are ``size`` rows in all, each part with its record indices."""
-        self._inputs = {name: _StoredInput(name, group, size) for name, group in inputs.items()}
+        """``parts`` are ``size`` rows in all, each part with its record indices.
+
+        The memory of a ``spent`` window is taken over, as touching new pages is slow.
+        """
+        self._inputs: dict[str, _StoredInput] = {
+            name: _StoredInput(name, group, size, spent._inputs[name] if spent else None)
+            for name, group in inputs.items()
+        }
         labels, observed, indices = [], [], []
         for rows, records in parts:
             for stored in self._inputs.values():
@@ -81,7 +88,7 @@ def _pinned(part: dict[str, Any]) -> dict[str, Any]:
 
 
 class _StoredInput:
-    def __init__(self, name: str, group: Input, size: int) -> None:
+    def __init__(self, name: str, group: Input, size: int, spent: "_StoredInput | None") -> None:
         self._name, self._group = name, group
         self._starts, self._counts = np.empty(size, np.int64), np.empty(size, np.int64)
         self._fills = np.array([0 if group.wraps else v.fill for v in group.variables], np.float32)
@@ -94,14 +101,10 @@ class _StoredInput:
         )
         self._rows = self._used = 0
         self._shape: tuple[int, ...] = ()
-        self._values = np.empty(0, np.float32)
+        self._values: kernels.Floats = spent._values if spent else np.empty(0, np.float32)
 
     def __getstate__(self) -> dict[str, Any]:
-        # As a tensor, the values travel through shared memory and not through a pipe.
-        return {**vars(self), "_values": torch.from_numpy(self._values[: self._used])}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _values=state["_values"].numpy())
+        return {**vars(self), "_values": self._values[: self._used]}
 
     def add(self, rows: Rows) -> None:
         group = self._group
@@ -162,7 +165,8 @@ class _StoredInput:
             # Room for full rows; memory that is never written costs nothing.
             self._shape = shape
             room = len(self._starts) * len(self._fills) * math.prod(shape)
-            self._values = np.empty(room, np.float32)
+            if room > len(self._values):
+                self._values = np.empty(room, np.float32)
         if shape != self._shape:
             raise TypeError(f"its rows have the shapes {self._shape} and {shape}; give a length")
         sizes = counts * len(self._fills)

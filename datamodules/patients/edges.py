@@ -31,7 +31,7 @@ class SourceNodes(BatchDataset):
     edges: Indices
     remarks: list[str]
 
-    batches_per_job = 2
+    jobs_per_parcel = 2
 
     def __post_init__(self) -> None:
         self.files = [self.graph.source]

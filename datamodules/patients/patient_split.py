@@ -28,7 +28,7 @@ class PatientSplit(BatchDataset):
     #: Given patients, returns their scaled path lengths to all genes.
     all_path_lengths: Callable[[Indices], NDArray[np.float32]] | None = None
 
-    batches_per_job = 2
+    jobs_per_parcel = 2
 
     def __post_init__(self) -> None:
         self.files = self.patients.files

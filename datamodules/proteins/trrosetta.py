@@ -51,7 +51,7 @@ class TRRosettaDataset(BatchDataset):
     """
 
     splits: ClassVar[Sequence[str]] = ("train", "valid")
-    batches_per_job = 1
+    jobs_per_parcel = 1
 
     def __init__(
         self,

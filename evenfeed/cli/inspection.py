@@ -97,9 +97,9 @@ def _padding(plan: Plan, lengths: NDArray[np.int32], fixed: int | None) -> float
 def _speed(dataset: BatchDataset, plan: Plan) -> float:
     """Return records a second in this process, once the kernels are loaded."""
     share = Share(plan, Placement())
-    dataset.load(next(dataset.jobs(share, grouped=False)))
+    dataset.load(next(dataset.jobs(share, for_workers=False)))
     batches, start = 0, time.perf_counter()
-    for job in dataset.jobs(share, grouped=False):
+    for job in dataset.jobs(share, for_workers=False):
         batches += len(dataset.load(job))
         if time.perf_counter() - start > _TIMED_SECONDS:
             break

@@ -13,7 +13,7 @@ from evenfeed.datamodules.dataset import BatchDataset
 
 
 class NumberedDataset(BatchDataset):
-    batches_per_job = 3
+    jobs_per_parcel = 3
     files = ("numbers",)
 
     def __init__(self, size, broken=None):

@@ -91,7 +91,7 @@ def test_workers_predict_the_same_batches_with_or_without_pinning(hundred, monke
     monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)
     plain = loader()
     share = Share(plain.planner.plan(0), Placement(), with_record_index=True)
-    jobs = plain.dataset.jobs(share, grouped=True)
+    jobs = plain.dataset.jobs(share, for_workers=True)
     pinned = [batch for job in jobs for batch in pin_memory_of(plain.dataset.load(job))]
     assert_equal_batches(pinned, expected)
 
