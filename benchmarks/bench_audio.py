@@ -5,8 +5,8 @@ EnCLAP's collator does; it is ``tests/audio/reference.py``, not EnCLAP's code. C
 EnCodec arrays of 8 codebooks, doubled to 16. Both sides get the same examples, and their tensors
 are checked equal before timing.
 
-The loader rows time an epoch, workers' start included. The peer is a ``DataLoader`` over
-examples that lie ready in memory, while evenfeed also reads its store and draws the masks.
+The loader rows time an epoch, with persistent workers on both sides. The peer is a ``DataLoader``
+over examples that lie ready in memory, while evenfeed also reads its store and draws the masks.
 """
 
 import tempfile
@@ -56,13 +56,14 @@ def _collation(kind: str, examples: list[dict[str, Any]]) -> Result:
 
 
 def _epoch(options: dict[str, Any], num_workers: int) -> Result:
-    data = AudioCaptioningDataModule(**options, batch_size=BATCH_SIZE, num_workers=num_workers)
+    workers: dict[str, Any] = {"num_workers": num_workers, "persistent_workers": num_workers > 0}
+    data = AudioCaptioningDataModule(**options, **workers, batch_size=BATCH_SIZE)
     dataset, ours = only(data, "train"), data.train_dataloader()
     dataset.set_epoch(0)
     examples: Any = [dataset[index] for index in range(len(dataset))]
     collate = PerCodebookCollator()
     assert_same_batch(dataset.batch(np.arange(BATCH_SIZE)), collate(examples[:BATCH_SIZE]))
-    peer = DataLoader(examples, BATCH_SIZE, True, collate_fn=collate, num_workers=num_workers)
+    peer = DataLoader(examples, BATCH_SIZE, True, collate_fn=collate, **workers)
     seconds = median_seconds(
         3, ours=lambda: sum(1 for _ in ours), peer=lambda: sum(1 for _ in peer)
     )

@@ -76,7 +76,7 @@ def _loaders(root: Path, what: str, datamodule: Any, peer: Any, workers: int) ->
     data.teardown()
     each = {name: f"{value / len(shapes) * 1e6:,.0f} µs" for name, value in seconds.items()}
     return Result(
-        what=f"Proteins, {what}, {workers or 'no'} workers, against tape-proteins",
+        what=f"{what}, {workers or 'no'} workers, against tape-proteins",
         result=f"{seconds['theirs'] / seconds['mine']:.1f}x",
         detail=f"{each['mine']} against {each['theirs']} a batch",
         floor=each["floor"],
@@ -95,7 +95,7 @@ def _first_pack(root: Path) -> Result:
         5, pack=lambda: ours.FluorescenceDataset(root, "train", cache_dir=next(caches)), epoch=epoch
     )
     return Result(
-        what="Proteins, first pack of an LMDB, in epochs of tape-proteins",
+        what="first pack of an LMDB, in epochs of tape-proteins",
         result=f"{seconds['pack'] / seconds['epoch']:.2f} epochs",
         detail=f"{seconds['pack'] * 1e3:.0f} ms against {seconds['epoch'] * 1e3:.0f} ms",
     )
@@ -118,7 +118,7 @@ def _alignments(proteins: Path) -> Iterator[Result]:
             theirs=lambda method=method, given=given: getattr(theirs, method)(given),
         )
         yield Result(
-            what=f"Proteins, {what} of an alignment of 3,000 x 120, against tape-proteins",
+            what=f"{what} of an alignment of 3,000 x 120, against tape-proteins",
             result=f"{seconds['theirs'] / seconds['mine']:.1f}x",
             detail=f"{seconds['mine'] * 1e3:,.1f} ms against {seconds['theirs'] * 1e3:,.0f} ms",
         )
@@ -134,7 +134,7 @@ def _padding(proteins: Path) -> Result:
     budget = ours.SecondaryStructureDataModule.default_max_tokens
     random = share(FixedSizeSampler(len(lengths), batch_size=BATCH_SIZE))
     return Result(
-        what="Proteins, padding with the default token budget",
+        what="padding with the default token budget",
         result=f"{share(TokenBudgetSampler(lengths, max_tokens=budget)):.1%}",
         detail=f"{random:.0%} in random batches of {BATCH_SIZE}",
     )

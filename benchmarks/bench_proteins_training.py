@@ -1,8 +1,9 @@
 """Training time with token budgets against random batches.
 
 The default secondary-structure model trains twice from the same weights, for two epochs on the
-first 2,000 of NetSurfP's training chains: in random batches of 32, and within the smallest token
-budget that gives no more steps. Q3 is on NetSurfP's 1,080 validation chains, outside the timing.
+first 4,000 of NetSurfP's training chains: in random batches, and within the smallest token budget
+that gives no more steps. Larger random batches have more padding, so two sizes are timed. Q3 is on
+NetSurfP's 1,080 validation chains, outside the timing.
 """
 
 import bisect
@@ -20,7 +21,7 @@ from evenfeed.datamodules import SecondaryStructureDataModule
 from evenfeed.samplers import TokenBudgetSampler
 from evenfeed.tasks import ResidueClassification
 
-CHAINS, BATCH_SIZE, EPOCHS = 2000, 32, 2
+CHAINS, BATCH_SIZES, EPOCHS = 4000, (32, 64), 2
 
 
 def _train(data: SecondaryStructureDataModule, **limits: Any) -> tuple[float, float, int]:
@@ -39,6 +40,26 @@ def _train(data: SecondaryStructureDataModule, **limits: Any) -> tuple[float, fl
     return seconds, q3, trainer.global_step
 
 
+def _compare(files: dict[str, Any], batch_size: int) -> Result:
+    random = SecondaryStructureDataModule(batch_size=batch_size, **files)
+    lengths, steps = random.datasets("train")["train"].lengths, len(random.train_dataloader())
+    budgets = range(2048, 100_000)
+    fewest = bisect.bisect_left(
+        budgets, True, key=lambda n: len(TokenBudgetSampler(lengths, max_tokens=n)) <= steps
+    )
+    budgeted = SecondaryStructureDataModule(max_tokens=budgets[fewest], **files)
+    _train(budgeted, max_steps=2)  # to warm up
+    fast, slow = _train(budgeted), _train(random)
+    return Result(
+        what=f"training with token budgets against random batches of {batch_size}",
+        result=f"{slow[0] / fast[0]:.1f}x",
+        detail=(
+            f"{fast[0]:.1f} s against {slow[0]:.1f} s, Q3 {fast[1]:.3f} against {slow[1]:.3f}, "
+            f"{fast[2]} against {slow[2]} steps"
+        ),
+    )
+
+
 def run() -> Iterator[Result]:
     chains = list(netsurfp(real_data() / "proteins/secondary_structure"))
     with tempfile.TemporaryDirectory() as folder:
@@ -47,20 +68,5 @@ def run() -> Iterator[Result]:
             rows = [f"{chain},{states}\n" for name, chain, states in chains if split in name]
             files[role] = Path(folder, f"{role}.csv")
             files[role].write_text("sequence,label\n" + "".join(rows[:CHAINS]))
-        random = SecondaryStructureDataModule(batch_size=BATCH_SIZE, **files)
-        lengths, steps = random.datasets("train")["train"].lengths, len(random.train_dataloader())
-        budgets = range(2048, 100_000)
-        fewest = bisect.bisect_left(
-            budgets, True, key=lambda n: len(TokenBudgetSampler(lengths, max_tokens=n)) <= steps
-        )
-        budgeted = SecondaryStructureDataModule(max_tokens=budgets[fewest], **files)
-        _train(budgeted, max_steps=2)  # to warm up
-        fast, slow = _train(budgeted), _train(random)
-    yield Result(
-        what="Proteins, training with token budgets against random batches",
-        result=f"{slow[0] / fast[0]:.1f}x",
-        detail=(
-            f"{fast[0]:.1f} s against {slow[0]:.1f} s, Q3 {fast[1]:.3f} against {slow[1]:.3f}, "
-            f"{fast[2]} against {slow[2]} steps"
-        ),
-    )
+        for batch_size in BATCH_SIZES:
+            yield _compare(files, batch_size)
