@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from types import NoneType
+from types import NoneType, UnionType
 from typing import Any
 
 from hydra.utils import get_class
@@ -42,12 +42,13 @@ def build(section: str, options: dict[str, Any], **given: Any) -> Any:
 
 def _typed(key: str, value: Any, annotation: Any) -> Any:
     """Check a value against an annotation of plain types; Hydra guesses types from spelling."""
-    types = set(typing.get_args(annotation) or [annotation])
+    is_union = typing.get_origin(annotation) in (UnionType, typing.Union)
+    types = set(typing.get_args(annotation) if is_union else [annotation])
     if type(value) in types or (type(value) is int and float in types):
         return value
     if type(value) is int and str in types:  # such as a column named 2500
         return str(value)
-    if typing.get_origin(annotation) in (list, tuple, dict) or types - {*_PLAIN_TYPES, NoneType}:
+    if types - {*_PLAIN_TYPES, NoneType}:
         return value
     expected = " or ".join(name for kind, name in _PLAIN_TYPES.items() if kind in types)
     raise ConfigError(f"{key}={value!r} must be {expected}.")

@@ -1,5 +1,6 @@
 """A run's settings: the composed config, over those that its checkpoint was made with."""
 
+import inspect
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
+from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from evenfeed.datamodules.storage.paths import existing
@@ -74,6 +76,9 @@ class Settings:
     def checkpoint_extras(self, schema: dict[str, Any]) -> dict[str, Any]:
         record = {"version": CHECKPOINT_VERSION, "task": self.task, "schema": schema}
         sections = {key: self.config[key] for key in ("seed", *_NOT_INHERITED)}
+        # Defaults are written out, as a later release may have other ones.
+        for key in ("data", "model"):
+            sections[key] = _defaults(sections[key]["_target_"]) | sections[key]
         return {CHECKPOINT_KEY: {**record, "config": sections}}
 
     def _inherit(self, checkpoint: dict[str, Any], typed: set[str]) -> None:
@@ -111,6 +116,12 @@ class Settings:
         else:
             config["seed"] = old["seed"]
         _choose_classes(config, composed_targets if "task" in typed else None, self.task)
+
+
+def _defaults(target: str) -> dict[str, Any]:
+    parameters = inspect.signature(get_class(target)).parameters.values()
+    plain = bool | int | float | str | tuple
+    return {each.name: each.default for each in parameters if isinstance(each.default, plain)}
 
 
 def _choose_classes(config: dict[str, Any], composed: dict[str, str] | None, task: str) -> None:

@@ -12,7 +12,7 @@ _PATIENT_TASKS = ("causal_gene_discovery", "disease_characterization", "patients
 
 def chosen(task):
     """Return the overrides that pick a task, with few patients where they are simulated."""
-    return [f"task={task}", *(["data.num_simulated=256"] if task in _PATIENT_TASKS else [])]
+    return [f"task={task}", *(["+data.num_simulated=256"] if task in _PATIENT_TASKS else [])]
 
 
 if __name__ == "__main__":

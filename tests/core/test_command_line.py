@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from evenfeed.cli import main
+from evenfeed.tasks import ResidueClassification
 from tests.commands import QUICK, evenfeed
 from tests.launch import started
 
@@ -164,3 +165,11 @@ def test_help_lists_the_tasks_without_importing_torch():
         output = process.output()
     assert "secondary_structure, sequence_classification" in output
     assert " torch\n" not in output
+
+
+def test_a_checkpoint_outlives_a_change_of_defaults(tmp_path, table, monkeypatch):
+    files = (f"data.train={table}", f"data.test={table}")
+    trained = evenfeed(tmp_path / "old", *files, *QUICK[:2])
+    monkeypatch.setitem(ResidueClassification.__init__.__kwdefaults__, "width", 16)
+    tested = evenfeed(tmp_path, "stage=test", f"ckpt={tmp_path}/old/checkpoints/last.ckpt")
+    assert tested["test/chains/q3"] == trained["test/chains/q3"]

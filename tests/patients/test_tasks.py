@@ -15,7 +15,7 @@ from evenfeed.tasks.patients import layers, ranks
 from evenfeed.tasks.patients.gene_discovery import multi_similarity_loss
 from evenfeed.tasks.patients.link_prediction import binary_metrics
 from evenfeed.tasks.patients.matching import Matcher
-from tests.commands import evenfeed
+from tests.commands import QUICK, evenfeed
 from tests.patients.graphs import GENE, cohort, packet, signs_of, term, write_hpo, write_lines
 
 SMALL = ("model.embedding_dim=32", "trainer.max_epochs=1", "trainer.enable_progress_bar=false")
@@ -142,3 +142,14 @@ def test_the_papers_model_has_its_sizes_and_trains_every_parameter(release):
     ]
     model.loss(next(iter(data.train_dataloader()))).backward()
     assert all(part.grad.isfinite().all() for part in model.parameters())
+
+
+@pytest.mark.parametrize(
+    "task",
+    ["link_prediction", "causal_gene_discovery", "patients_like_me", "disease_characterization"],
+)
+def test_the_papers_config_runs_from_the_command_line(tmp_path, release, task):
+    few = [] if task == "link_prediction" else ["data.num_simulated=32"]
+    narrow = "model.embedding_dim=16", "model.widths=[8,8,8]", "data.sizes=[-1,10,5]"
+    options = f"task={task}", "model=shepherd", f"data.root={release}", *few, *narrow, *QUICK
+    assert any(name.startswith("test/") for name in evenfeed(tmp_path, *options))
