@@ -1,19 +1,10 @@
-"""The leak audit of patients, and splitting them so that it finds no shared gene."""
+"""The leak audit of patients."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
-import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-
 from evenfeed.datamodules.overlap import MAX_EXAMPLES, Overlap, shared_keys
 from evenfeed.datamodules.patients.dataset import PatientDataset
-from evenfeed.datamodules.patients.graph import KnowledgeGraph
-from evenfeed.datamodules.patients.identifiers import DISEASE, GENE, key
-from evenfeed.datamodules.patients.records import PatientRecord
-from evenfeed.errors import DataError
 
-_HELD_OUT_SHARE = 0.15
 _Keys = Sequence[Sequence[Hashable]]
 
 
@@ -70,30 +61,3 @@ def _cited(split: str, patients: PatientDataset) -> Overlap:
         exact=True,
         examples=pairs[:MAX_EXAMPLES],
     )
-
-
-def split_by_gene(records: Sequence[PatientRecord], graph: KnowledgeGraph, seed: int) -> list[str]:
-    """Return a split for each patient. Those who share a gene, or else a disease, stay together."""
-    labels: dict[Hashable, int] = {}
-    links = []
-    for row, record in enumerate(records):
-        kind, true = (GENE, record.genes) if record.genes else (DISEASE, record.diseases)
-        for names in true:
-            nodes = (node for name in names if (node := graph.find(kind, name)) is not None)
-            label = labels.setdefault(next(nodes, key(kind, names[0])), len(labels))
-            links.append((row, len(records) + label))
-    rows, columns = np.array(links, np.int64).reshape(-1, 2).T
-    matrix = sparse.coo_array(
-        (np.ones(len(rows)), (rows, columns)), (len(records) + len(labels),) * 2
-    )
-    groups = connected_components(matrix, directed=False)[1]
-    usable = [isinstance(label, int) for label in labels]
-    order = np.random.default_rng(seed).permutation(np.unique(groups[len(records) :][usable]))
-    if len(order) < 3:
-        raise DataError(
-            f"The training patients have {len(order)} causal gene(s) in {graph.source}, too few to "
-            "split by gene. Add patients, or set data.val=FILE."
-        )
-    count = max(round(len(order) * _HELD_OUT_SHARE), 1)
-    split_of = dict.fromkeys(order[:count], "val") | dict.fromkeys(order[count : 2 * count], "test")
-    return [split_of.get(group, "train") for group in groups[: len(records)]]

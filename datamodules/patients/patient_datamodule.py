@@ -11,7 +11,7 @@ import torch
 from evenfeed.datamodules.base import Role
 from evenfeed.datamodules.dataset import BatchDataset
 from evenfeed.datamodules.overlap import Overlap
-from evenfeed.datamodules.patients import audit, simulation
+from evenfeed.datamodules.patients import audit, drawn_splits, simulation
 from evenfeed.datamodules.patients.annotations import Annotations
 from evenfeed.datamodules.patients.dataset import PatientDataset, resolve
 from evenfeed.datamodules.patients.graph import SPLITS
@@ -28,7 +28,6 @@ from evenfeed.samplers.subgraphs import SubgraphMaker
 _DEFAULT_SIMULATED, _EVALUATED_SIMULATED = 16_000, 1_024
 # Hiding an edge of a node with fewer would cut it off: most genes have one or two diseases.
 _MIN_SUPERVISED_DEGREE = 4
-_SPLIT_FORMAT_VERSION = 1
 
 
 class Source(NamedTuple):
@@ -75,10 +74,19 @@ class PatientDataModule(GraphDataModule):
     @cached_property
     def _drawn_split(self) -> tuple[Source, list[str]]:
         source = Source.read(cast(Paths, self.train))
-        splits = audit.split_by_gene(source.records, self._full_graph, self.seed)
+        if saved := self._saved.get("split"):
+            return source, drawn_splits.restored(saved, source.records, source.files)
+        splits = drawn_splits.split_by_gene(source.records, self._full_graph, self.seed)
         if self.test is not None:
             splits = ["train" if split == "test" else split for split in splits]
         return source, splits
+
+    def _learn_schema(self) -> dict[str, Any]:
+        split = self._saved.get("split")
+        if not self._saved and self._is_drawn("val"):
+            source, splits = self._drawn_split
+            split = drawn_splits.state(source.records, splits)
+        return {**super()._learn_schema(), "split": split}
 
     def _is_drawn(self, role: Role) -> bool:
         is_given = role == "predict" or (role == "test" and self.test is not None)
@@ -206,11 +214,7 @@ class PatientDataModule(GraphDataModule):
         """Write ``split.csv`` if a split was drawn, and ``dropped.csv`` if anything was."""
         if "_drawn_split" in vars(self):
             source, splits = self._drawn_split
-            rows = [
-                {"id": record.id, "split": split, "format_version": _SPLIT_FORMAT_VERSION}
-                for record, split in zip(source.records, splits, strict=True)
-            ]
-            write_csv(rows, folder / "split.csv")
+            drawn_splits.write(source.records, splits, folder / "split.csv")
         dropped = [
             {"split": name, "what": kind, "which": case}
             for name, split in cast(dict[str, PatientSplit], self.splits([*self._datasets])).items()

@@ -9,6 +9,7 @@ from evenfeed.datamodules import (
     LinkPredictionDataModule,
     PatientsLikeMeDataModule,
 )
+from evenfeed.errors import DataError
 from tests.patients.graphs import cohort, write_lines
 
 
@@ -70,6 +71,19 @@ def test_a_single_file_is_split_by_gene_and_the_split_is_kept(tmp_path, release)
     assert not any(o.count for o in data.overlaps(thorough=True) if o.other == "val")
     data.save_artifacts(tmp_path)
     assert (tmp_path / "split.csv").read_text().count(",train") == 28
+
+
+def test_a_model_is_tested_on_the_split_that_it_was_trained_with(tmp_path, release):
+    def tested(**options):
+        data = CausalGeneDiscoveryDataModule(root=release, train=train, **options)
+        return list(patients_of(data)["test/held_out"].arrays.ids)
+
+    train = write_lines(tmp_path / "all.jsonl", cohort(range(1, 20)))
+    schema = CausalGeneDiscoveryDataModule(root=release, train=train).get_schema()
+    assert tested(seed=1, schema=schema) == tested() != tested(seed=1)
+    write_lines(train, cohort(range(1, 21)))
+    with pytest.raises(DataError, match="was not there when"):
+        tested(schema=schema)
 
 
 @pytest.mark.parametrize(
