@@ -71,6 +71,9 @@ class FeedDataModule(LightningDataModule):
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)
+        for name in ("root", "train", "val", "test", "predict"):
+            if getattr(self, name) == "":  # as from an unset shell variable
+                raise ConfigError(f"The path of data.{name} is empty. Give one, or leave it out.")
         require_count("batch_size", self.batch_size)
         require_count("num_workers", self.num_workers, minimum=0)
         require_count("seed", self.seed, minimum=0)

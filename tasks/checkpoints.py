@@ -12,6 +12,20 @@ from evenfeed.datamodules import trainer_progress
 from evenfeed.datamodules.storage.paths import PathLike
 
 
+def _validation_identity(data: Any) -> list[str] | None:
+    """Scores are comparable only on the same validation records."""
+    if not hasattr(data, "datasets"):
+        return None
+    return [dataset.fingerprint for dataset in data.datasets("val").values()]
+
+
+def saved_best(checkpoint: dict[str, Any], data: Any) -> dict[str, float]:
+    """Return the best scores that a checkpoint knows of, if they were measured on this data."""
+    state = checkpoint.get("callbacks", {}).get(Checkpoints.__qualname__)
+    is_comparable = state and state["validation"] == _validation_identity(data)
+    return state["best_metrics"] if is_comparable else {}
+
+
 class Checkpoints(Checkpoint):
     """Saves ``last.ckpt`` after each epoch and every so many minutes, at an optimiser step.
 
@@ -33,14 +47,20 @@ class Checkpoints(Checkpoint):
         self.every_minutes = every_minutes
         self.extras = extras or {}
         self.best_metrics: dict[str, float] = {}
+        self._validation: list[str] | None = None
         self._saved_at = time.monotonic()
         self._is_due = False
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best_metrics": self.best_metrics}
+        return {"best_metrics": self.best_metrics, "validation": self._validation}
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if stage == "fit":
+            self._validation = _validation_identity(getattr(trainer, "datamodule", None))
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best_metrics = state_dict["best_metrics"]
+        is_comparable = state_dict["validation"] == self._validation
+        self.best_metrics = state_dict["best_metrics"] if is_comparable else {}
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]

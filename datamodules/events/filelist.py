@@ -99,6 +99,11 @@ def _matches(pattern: str) -> list[str]:
         matched = [path] if os.path.exists(path) else glob.glob(path)
     # A link whose target is gone is a missing file, and not one to pass over.
     files = sorted(name for name in matched if not existing(name).is_dir())
+    if not files and os.path.isdir(path):
+        raise MissingFileError(
+            f"The folder {pattern} has no event files directly in it. Name a folder that has or, "
+            "if it has train/ and test/, give it as data.root."
+        )
     if not files:
         raise MissingFileError(
             f"{pattern} matches no file (looked for {os.path.abspath(path)}). Check the path."

@@ -130,7 +130,7 @@ def resolve(
     strict: bool = False,
 ) -> PatientDataset:
     """Find each patient's nodes. ``needs`` is the label, gene or disease, that each must have."""
-    _require_ensembl_map(records, graph, needs)
+    _require_ensembl_map(records, graph, needs, candidate_lists or {})
     dropped, kept, lists = Dropped(strict=strict), [], []
     for record in records:
         found = _Resolver(record, graph, dropped).nodes(needs, candidate_lists)
@@ -146,13 +146,17 @@ def resolve(
 
 
 def _require_ensembl_map(
-    records: Sequence[PatientRecord], graph: KnowledgeGraph, needs: str | None
+    records: Sequence[PatientRecord],
+    graph: KnowledgeGraph,
+    needs: str | None,
+    candidate_lists: Mapping[str, Sequence[str]],
 ) -> None:
     prefix = key(GENE, "ENSG")
     if needs == DISEASE or any(name.startswith(prefix) for name in graph.aliases):
         return
     for record in records:
-        for name in (*record.candidates, *(names[0] for names in record.genes if needs)):
+        candidates = candidate_lists.get(str(record.id), record.candidates)
+        for name in (*candidates, *(names[0] for names in record.genes if needs)):
             if key(GENE, name).startswith(prefix):
                 raise DataError(
                     f"{record.where}: {name} is an Ensembl id, and the map ensembl_to_idx cannot "

@@ -15,7 +15,7 @@ from evenfeed.errors import ConfigError, require_choice
 from evenfeed.samplers.plan import Sampler
 from evenfeed.samplers.subgraphs import check_sizes
 
-_INPUTS = ("root", "val", "test", "gene_table", "hold_out_papers", "candidates", "cohort")
+_INPUTS = ("root", "val", "test", "gene_table", "hold_out_papers", "cohort")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

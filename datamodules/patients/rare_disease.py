@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -76,10 +75,6 @@ class CausalGeneDiscoveryDataModule(PatientDataModule):
         return similarity_table(similar, self.graph.num_nodes, self.n_sim_genes)
 
     def _resolve(self, source: Source, role: Role, **options: Any) -> PatientDataset:
-        is_inherited = self.candidates is not None and not self._is_new("candidates")
-        if role == "predict" and is_inherited and not Path(str(self.candidates)).exists():
-            self._warn_once(f"{self.candidates}, the training run's candidates, is not here.")
-            return super()._resolve(source, role)
         return super()._resolve(source, role, candidate_lists=self._candidate_lists)
 
     def _batch_options(self, patients: PatientDataset, role: Role) -> dict[str, Any]:

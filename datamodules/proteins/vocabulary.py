@@ -82,7 +82,7 @@ def _named(name: str) -> Vocabulary:
         raise _unknown(name)
     from transformers import AutoTokenizer
 
-    with hub.loading("data.tokenizer", name):
+    with hub.loading("model.pretrained or data.tokenizer", name):
         tokenizer = AutoTokenizer.from_pretrained(hub.local_name(name), trust_remote_code=False)
     return _of_transformers(tokenizer)
 

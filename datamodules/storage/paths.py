@@ -15,6 +15,8 @@ Paths = PathLike | Sequence[PathLike]
 
 
 def existing(path: PathLike) -> Path:
+    if not str(path).strip():  # Path would take it for "."
+        raise ConfigError("A path is empty. Name a file or a folder, or leave the option out.")
     found = Path(str(path)).expanduser()
     if not found.exists():
         raise MissingFileError(

@@ -2,6 +2,8 @@
 
 import inspect
 import typing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import NoneType, UnionType
 from typing import Any
 
@@ -64,6 +66,17 @@ class _QuietRanks(Callback):
         return _QuietRanks, ()
 
 
+@contextmanager
+def refusing_trainer_options() -> Iterator[None]:
+    """Lightning checks some options only once it knows the number of batches."""
+    try:
+        yield
+    except (MisconfigurationException, ValueError) as error:
+        if isinstance(error, ValueError) and "`val_check_interval`" not in str(error):
+            raise
+        raise ConfigError(f"The trainer's options do not work: {error}") from None
+
+
 def build_trainer(settings: Settings, *callbacks: Callback) -> Trainer:
     trainer = _trainer(settings, list(callbacks))
     strategy = trainer.strategy
@@ -89,7 +102,8 @@ def _trainer(settings: Settings, callbacks: list[Callback], **changes: Any) -> T
     try:
         trainer: Trainer = build(
             "trainer",
-            {"_target_": "pytorch_lightning.Trainer", **config["trainer"], **changes},
+            # Last, so that a checkpoint's options cannot name another class.
+            {**config["trainer"], **changes, "_target_": "pytorch_lightning.Trainer"},
             logger=build("logger", config["logger"], save_dir=folder) if logs else False,
             callbacks=[_QuietRanks(), *callbacks],
             default_root_dir=folder,

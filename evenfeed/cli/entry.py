@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -14,6 +15,8 @@ from evenfeed.cli import sweeps
 from evenfeed.errors import EvenfeedError, suggestion
 
 _OPEN_SECTIONS = re.compile(r"(data|model|trainer|logger)\.[\w.]+=")
+# A value, or one of a list's or a sweep's, with a tilde or a letter outside ASCII.
+_NEEDS_QUOTES = re.compile(r"(?=\S)[^,\[\]]*[~\x80-\U0010ffff][^,\[\]]*")
 _TOP_LEVEL_KEYS = (
     *("task", "model", "trainer", "logger", "sweep", "stage", "seed", "ckpt", "weights"),
     *("checkpoint_minutes", "output_dir", "data.root", "data.train", "data.batch_size"),
@@ -22,8 +25,7 @@ _TOP_LEVEL_KEYS = (
 
 def main() -> float | None:
     """Carry out ``sys.argv``. Return the validation objective of a single ``fit``."""
-    # These sections take any argument of their class, so none should need Hydra's "+".
-    sys.argv[1:] = [f"++{word}" if _OPEN_SECTIONS.match(word) else word for word in sys.argv[1:]]
+    sys.argv[1:] = map(_for_hydra, sys.argv[1:])
     objectives: list[float | None] = [None]
 
     @hydra.main(config_path="pkg://evenfeed.configs", config_name="train", version_base="1.3")
@@ -41,6 +43,8 @@ def main() -> float | None:
         job()
     except HydraException as error:
         sys.exit(f"Error: {_explained(error)}")
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        sys.exit(f"Error: cannot use {error.filename} ({error.strerror}). Give another path.")
     except ValueError as error:
         if "No trials are completed" not in str(error):  # Optuna's words
             raise
@@ -51,6 +55,21 @@ def main() -> float | None:
 def script() -> None:
     """The installed command, whose return value would become its exit status."""
     main()
+
+
+def _for_hydra(word: str) -> str:
+    """Spell an argument as Hydra's grammar needs it."""
+    key, equals, value = word.partition("=")
+    if not equals or key.startswith("-"):
+        return word
+    if value == "null" and key in ("logger", "model", "sweep"):
+        return f"~{key}"
+    if not set(value) & set("'\""):
+        value = _NEEDS_QUOTES.sub(lambda part: f"'{part[0]}'", value)
+    if key in ("output_dir", "hydra.sweep.dir"):
+        value = re.sub(r"^(['\"])~(?=/)", lambda start: f"{start[1]}{Path.home()}", value)
+    # These sections take any argument of their class, so none should need a "+".
+    return f"{'++' if _OPEN_SECTIONS.match(word) else ''}{key}={value}"
 
 
 def _run(config: DictConfig) -> float | None:

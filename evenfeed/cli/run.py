@@ -1,24 +1,22 @@
 """One run: read the data, carry out the stage, write the results."""
 
-import json
 import math
 import shutil
 from pathlib import Path
 from typing import Any
 
 from hydra.utils import get_class
-from omegaconf import OmegaConf
 from pytorch_lightning import seed_everything
 from pytorch_lightning.loggers import WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
-from evenfeed.cli import console
-from evenfeed.cli.building import build, build_trainer
+from evenfeed.cli import console, outputs
+from evenfeed.cli.building import build, build_trainer, refusing_trainer_options
 from evenfeed.cli.settings import Settings, read_checkpoint
 from evenfeed.datamodules.base import FeedDataModule, Role
-from evenfeed.errors import ConfigError, require_count
+from evenfeed.errors import ConfigError, MissingFileError, require_count
 from evenfeed.tasks.base import Task
-from evenfeed.tasks.checkpoints import Checkpoints
+from evenfeed.tasks.checkpoints import Checkpoints, saved_best
 from evenfeed.tasks.predictions import PredictionWriter
 
 Metrics = dict[str, float]
@@ -36,7 +34,14 @@ def run(settings: Settings) -> float | None:
         stage = "predict"
     if stage in ("test", "predict") and trains and not config["ckpt"]:
         raise ConfigError(f"stage={stage} needs a trained model. Add ckpt=FILE.")
-    _read_data(settings, data, stage)
+    try:
+        _read_data(settings, data, stage)
+    except MissingFileError as error:
+        if not config["ckpt"]:
+            raise
+        raise MissingFileError(
+            f"{error} Paths that you do not give are the checkpoint's, as they were typed then."
+        ) from None
     objective = None
     if stage == "inspect":
         from evenfeed.cli.inspection import inspect_data
@@ -47,9 +52,12 @@ def run(settings: Settings) -> float | None:
         if config["weights"]:
             task.load_weights(read_checkpoint(config["weights"])["state_dict"])
         task.plot_dir = settings.output_dir / "plots"
-        metrics = {"fit": _fit, "test": _test, "predict": _predict}[stage](settings, task, data)
+        with refusing_trainer_options():
+            metrics = {"fit": _fit, "test": _test, "predict": _predict}[stage](settings, task, data)
         _report(settings, data, metrics)
         objective = metrics.get(f"val/{task.objective}") if metrics else None
+    if data.predict and stage in ("fit", "test"):
+        console.say("Nothing was predicted: data.predict needs stage=predict.", style="yellow")
     console.say(f"Outputs are in {settings.output_dir}")
     return objective
 
@@ -81,20 +89,12 @@ def _read_data(settings: Settings, data: FeedDataModule, stage: str) -> None:
     rows = [(name, f"{len(split):,}", _short_list(split.files)) for name, split in splits.items()]
     console.show_table("Data", ["split", "records", "read from"], rows)
     sample = data.sample_description if reads_sample else None
-    _keep_inputs(settings, data, {"sample": sample, "splits": read})
+    outputs.prepare(settings, stage, data, {"sample": sample, "splits": read})
 
 
 def _short_list(files: Any) -> str:
     names = [Path(file).name for file in files]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-@rank_zero_only
-def _keep_inputs(settings: Settings, data: FeedDataModule, read: dict[str, Any]) -> None:
-    folder = settings.output_dir
-    OmegaConf.save({"task": settings.task, **settings.config}, folder / "config.yaml")
-    _write_json(folder / "data.json", read)
-    data.save_artifacts(folder)
 
 
 def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
@@ -105,7 +105,8 @@ def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
             f"hydra.sweeper.direction={task.objective_mode}imize."
         )
     if config["ckpt"]:
-        _carry_over_best(Path(config["ckpt"]).expanduser(), folder)
+        _load_model(settings, task)  # Lightning would too, but fail with a traceback
+        _carry_over_best(Path(config["ckpt"]).expanduser(), folder, data)
     checkpoints = Checkpoints(
         folder,
         monitor=f"val/{task.objective}",
@@ -120,7 +121,7 @@ def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
     if trainer.is_global_zero and (folder / "best.ckpt").exists():
         best = read_checkpoint(folder / "best.ckpt")
         task.load_state_dict(best["state_dict"])
-        metrics |= _best_metrics(best)
+        metrics |= saved_best(best, data)
     needs_validation = not metrics and bool(data.datasets("val"))
     if trainer.strategy.broadcast(needs_validation):  # training stopped before the first one
         metrics |= _merged(trainer.validate(task, data, verbose=False))
@@ -133,17 +134,14 @@ def _fit(settings: Settings, task: Task, data: FeedDataModule) -> Metrics:
     return metrics
 
 
-def _best_metrics(checkpoint: dict[str, Any]) -> Metrics:
-    return checkpoint.get("callbacks", {}).get(Checkpoints.__qualname__, {}).get("best_metrics", {})
-
-
 @rank_zero_only
-def _carry_over_best(resumed: Path, folder: Path) -> None:
+def _carry_over_best(resumed: Path, folder: Path, data: FeedDataModule) -> None:
     """Bring along the best checkpoint so far, if the one beside ``resumed`` is of its run."""
     best = resumed.with_name("best.ckpt")
     if not best.exists() or best.parent.resolve() == folder.resolve():
         return
-    if _best_metrics(read_checkpoint(best)) == _best_metrics(read_checkpoint(resumed)):
+    scores = saved_best(read_checkpoint(resumed), data)
+    if scores and scores == saved_best(read_checkpoint(best), data):
         folder.mkdir(exist_ok=True)
         shutil.copyfile(best, folder / "best.ckpt")
 
@@ -180,12 +178,8 @@ def _report(settings: Settings, data: FeedDataModule, metrics: Metrics) -> None:
     if not metrics:
         return
     finite = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
-    _write_json(settings.output_dir / "metrics.json", finite)
+    outputs.write_json(settings.output_dir / "metrics.json", finite)
     title = "Results"
     if data.uses_sample:
         title += f" on the bundled sample ({data.sample_description})"
     console.show_table(title, ["metric", "value"], metrics.items())
-
-
-def _write_json(path: Path, value: Any) -> None:
-    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")

@@ -21,7 +21,7 @@ CHECKPOINT_VERSION = 1
 
 # These describe one invocation or one machine, so a checkpoint does not hand them on.
 _NOT_INHERITED = {
-    "data": {"predict", "resume", "cache_dir", "num_workers", "pin_memory"},
+    "data": {"predict", "resume", "cache_dir", "num_workers", "pin_memory", "download_url"},
     "model": set(),
     "trainer": {"accelerator", "devices", "num_nodes", "strategy", "max_steps", "max_time"},
 }
@@ -30,6 +30,8 @@ _NOT_INHERITED = {
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """Load one of our checkpoints without running any code that it may hold."""
     file = existing(str(path))
+    if file.is_dir():
+        raise ConfigError(f"{file} is a folder. Name a file, such as checkpoints/best.ckpt in it.")
     try:
         checkpoint = torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError) as error:
@@ -73,12 +75,16 @@ class Settings:
             settings._inherit(read_checkpoint(values["ckpt"]), typed)
         return settings
 
+    def in_full(self) -> dict[str, Any]:
+        """Return the config with the classes' defaults, which a later release may change."""
+        config = self.config
+        full = {key: _defaults(config[key]["_target_"]) | config[key] for key in ("data", "model")}
+        return config | full
+
     def checkpoint_extras(self, schema: dict[str, Any]) -> dict[str, Any]:
         record = {"version": CHECKPOINT_VERSION, "task": self.task, "schema": schema}
-        sections = {key: self.config[key] for key in ("seed", *_NOT_INHERITED)}
-        # Defaults are written out, as a later release may have other ones.
-        for key in ("data", "model"):
-            sections[key] = _defaults(sections[key]["_target_"]) | sections[key]
+        config = self.in_full()
+        sections = {key: config[key] for key in ("seed", *_NOT_INHERITED)}
         return {CHECKPOINT_KEY: {**record, "config": sections}}
 
     def _inherit(self, checkpoint: dict[str, Any], typed: set[str]) -> None:
@@ -100,8 +106,14 @@ class Settings:
         self.task, self.schema = saved["task"], saved["schema"]
         old = saved["config"]
         composed_targets = {section: config[section]["_target_"] for section in ("data", "model")}
-        if "data.root" in typed or "data.train" in typed:
-            old["data"] |= dict.fromkeys(("root", "train", "val", "test"))
+        if "model" in typed:
+            _check_same_model(config["model"], old["model"])
+        if "data.root" in typed:
+            old["data"] |= dict.fromkeys(("train", "val", "test"))
+        if "data.train" in typed:
+            old["data"]["root"] = None
+        if config["stage"] == "predict":  # new patients may well have the old ones' ids
+            old["data"].pop("candidates", None)
         for section, own in _NOT_INHERITED.items():
             if section == "trainer" and config["stage"] != "fit":
                 continue
@@ -118,9 +130,20 @@ class Settings:
         _choose_classes(config, composed_targets if "task" in typed else None, self.task)
 
 
+def _check_same_model(chosen: dict[str, Any], saved: dict[str, Any]) -> None:
+    for key in ("encoder", "preset", "pretrained"):
+        # The name of a pretrained model may differ, as its folder may have moved.
+        values = [section.get(key) for section in (chosen, saved)]
+        if key in chosen and (not all(values) if key == "pretrained" else len(set(values)) > 1):
+            raise ConfigError(
+                f"The checkpoint has model.{key}={saved.get(key)}, not {chosen[key]}. Leave model= "
+                "out, or leave ckpt= out to train another model."
+            )
+
+
 def _defaults(target: str) -> dict[str, Any]:
     parameters = inspect.signature(get_class(target)).parameters.values()
-    plain = bool | int | float | str | tuple
+    plain = (bool, int, float, str, tuple)
     return {each.name: each.default for each in parameters if isinstance(each.default, plain)}
 
 

@@ -47,7 +47,12 @@ def weights(folder, name="last"):
         ("data.train=a(1).csv", "quote a value"),
         ("stage=predict", "Add ckpt=FILE"),
         ("ckpt=README.md", "README.md is damaged"),
+        ("ckpt=docs", "docs is a folder"),
+        ("data.root=", "data.root is empty"),
+        ("data.train=['']", "A path is empty"),
         ("trainer.strategy=magic", "trainer's options"),
+        ("trainer.limit_train_batches=0.0001", "trainer's options"),
+        ("trainer.val_check_interval=100000", "trainer's options"),
     ],
 )
 def test_a_mistake_gets_one_short_message(tmp_path, argument, message):
@@ -67,6 +72,9 @@ def test_a_checkpoint_cannot_run_code_or_choose_foreign_classes(tmp_path, own):
     assert not (tmp_path / "ran").exists()
     evenfeed(tmp_path, *own, *QUICK)
     checkpoint = torch.load(tmp_path / "checkpoints/last.ckpt")
+    checkpoint["evenfeed"]["config"]["trainer"]["_target_"] = "no_such_module.Trainer"
+    torch.save(checkpoint, tmp_path / "trainer.ckpt")
+    assert evenfeed(tmp_path / "more", f"ckpt={tmp_path}/trainer.ckpt", "trainer.max_epochs=2")
     checkpoint["evenfeed"]["config"]["data"]["_target_"] = "collections.OrderedDict"
     torch.save(checkpoint, tmp_path / "foreign.ckpt")
     with pytest.raises(SystemExit, match="not part of evenfeed"):

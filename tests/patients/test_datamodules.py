@@ -73,6 +73,15 @@ def test_a_single_file_is_split_by_gene_and_the_split_is_kept(tmp_path, release)
     assert (tmp_path / "split.csv").read_text().count(",train") == 28
 
 
+def test_ensembl_ids_in_a_table_of_candidates_ask_for_the_gene_table(tmp_path, release):
+    (patient,) = cohort([1], each=1)
+    (tmp_path / "lists.csv").write_text(f"id,genes\n{patient['id']},G1 ENSG00000000003\n")
+    files = {"test": write_lines(tmp_path / "a.jsonl", [patient])}
+    data = CausalGeneDiscoveryDataModule(root=release, candidates=tmp_path / "lists.csv", **files)
+    with pytest.raises(DataError, match=r"data\.gene_table"):
+        data.setup("test")
+
+
 def test_a_model_is_tested_on_the_split_that_it_was_trained_with(tmp_path, release):
     def tested(**options):
         data = CausalGeneDiscoveryDataModule(root=release, train=train, **options)

@@ -153,3 +153,15 @@ def test_the_papers_config_runs_from_the_command_line(tmp_path, release, task):
     narrow = "model.embedding_dim=16", "model.widths=[8,8,8]", "data.sizes=[-1,10,5]"
     options = f"task={task}", "model=shepherd", f"data.root={release}", *few, *narrow, *QUICK
     assert any(name.startswith("test/") for name in evenfeed(tmp_path, *options))
+
+
+def test_predictions_do_not_use_the_training_runs_candidates(tmp_path, release):
+    old = write_lines(tmp_path / "old.jsonl", [packet("a", map(term, signs_of(7)))])
+    (tmp_path / "lists.csv").write_text("id,genes\na,G1\na,G2\n")
+    lists = f"data.candidates={tmp_path}/lists.csv"
+    options = "task=causal_gene_discovery", f"data.root={release}", "data.num_simulated=32"
+    evenfeed(tmp_path / "fit", *options, lists, *QUICK)
+    predict = "stage=predict", f"ckpt={tmp_path}/fit/checkpoints/best.ckpt", f"data.predict={old}"
+    for given, answers in (((), 20), ((lists,), 2)):
+        evenfeed(tmp_path / "new", *predict, *given)
+        assert len(rows_of(tmp_path / "new/rankings.csv")) == answers
