@@ -1,22 +1,25 @@
 """How packing, planning, the leak audit and memory grow with the number of sequences.
 
 The input is simulated: random sequences of 30 to 130 residues with a number each, as CSV. Times
-are CPU seconds of this process, with an empty cache and compiled kernels. The audit is the
+are CPU seconds of this process, with an empty cache and compiled kernels. The small size is the
+mean of five runs before the large one and five after, so that both are timed for equally long: one
+short run may or may not meet a full garbage collection, which takes a third of it. The audit is the
 thorough one, on a random split of data in which every fiftieth sequence is a point mutant of
-another; the small size is the mean of five runs before the large one and five after, so that both
-are timed for equally long. Private memory is a process's anonymous resident pages (Linux's
-``RssAnon``), which leaves out the mapped store that all processes share. It is read in a new
-process for each size, during an epoch with two workers.
+another. Private memory is a process's anonymous resident pages (Linux's ``RssAnon``), which leaves
+out the mapped store that all processes share. It is read in a new process for each size, during an
+epoch with two workers.
 """
 
 import json
 import multiprocessing
 import re
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -45,20 +48,31 @@ def _simulate(folder: Path, count: int) -> Path:
 
 
 def _pack_and_plan_seconds(path: Path, cache: Path) -> float:
+    shutil.rmtree(cache, ignore_errors=True)
     start = time.process_time()
     data = SequenceRegressionDataModule(train=path, split="none", cache_dir=cache)
     next(iter(data.train_dataloader()))
     return time.process_time() - start
 
 
-def _audit_seconds(path: Path, cache: Path, repeats: int = 1) -> float:
+def _audit_seconds(path: Path, cache: Path) -> float:
     data = SequenceRegressionDataModule(train=path, cache_dir=cache)
     data.splits()
     start = time.process_time()
-    for _ in range(repeats):
-        if not any(found.count for found in data.overlaps(thorough=True) if not found.exact):
-            raise RuntimeError("The audit missed the mutants.")
-    return (time.process_time() - start) / repeats
+    if not any(found.count for found in data.overlaps(thorough=True) if not found.exact):
+        raise RuntimeError("The audit missed the mutants.")
+    return time.process_time() - start
+
+
+def _growth(what: str, seconds: Callable[[Path], float], small: Path, large: Path) -> Result:
+    before = [seconds(small) for _ in range(5)]
+    many = seconds(large)
+    few = statistics.fmean([*before, *(seconds(small) for _ in range(5))])
+    return Result(
+        what=f"{what} simulated sequences",
+        result=f"{many / few:.1f}x the time",
+        detail=f"{many:.2f} s against {few:.2f} s",
+    )
 
 
 def _private_bytes(process: int | str | None) -> int:
@@ -93,14 +107,13 @@ def run() -> Iterator[Result]:
         _audit_seconds(warm_up, cache)
 
         paths = [_simulate(folder, count) for count in (100_000, 1_000_000)]
-        few, many = (_pack_and_plan_seconds(path, cache) for path in paths)
-        yield Result(
-            what="pack and plan, 1 million against 100,000 simulated sequences",
-            result=f"{many / few:.1f}x the time",
-            detail=f"{many:.2f} s against {few:.2f} s",
+        yield _growth(
+            "pack and plan, 1 million against 100,000",
+            lambda path: _pack_and_plan_seconds(path, cache / path.stem),
+            *paths,
         )
         if sys.platform == "linux":
-            small, large = (_memory(path, cache) for path in paths)
+            small, large = (_memory(path, cache / path.stem) for path in paths)
             main, worker = ((large[key] - small[key]) / 900_000 for key in ("main", "worker"))
             yield Result(
                 what="private memory for each added record",
@@ -114,13 +127,8 @@ def run() -> Iterator[Result]:
             )
 
         paths = [_simulate(folder, count) for count in (50_000, 500_000)]
-        before = _audit_seconds(paths[0], cache, repeats=5)
-        many = _audit_seconds(paths[1], cache)
-        few = (before + _audit_seconds(paths[0], cache, repeats=5)) / 2
-        yield Result(
-            what="leak audit, 500,000 against 50,000 simulated sequences",
-            result=f"{many / few:.1f}x the time",
-            detail=f"{many:.2f} s against {few:.2f} s",
+        yield _growth(
+            "leak audit, 500,000 against 50,000", lambda path: _audit_seconds(path, cache), *paths
         )
 
 
