@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import torch
 from hydra.utils import get_class
 from pytorch_lightning import seed_everything
 from pytorch_lightning.loggers import WandbLogger
@@ -59,7 +60,14 @@ def run(settings: Settings) -> float | None:
     if data.predict and stage in ("fit", "test"):
         console.say("Nothing was predicted: data.predict needs stage=predict.", style="yellow")
     console.say(f"Outputs are in {settings.output_dir}")
+    wait_for_ranks()
     return objective
+
+
+def wait_for_ranks() -> None:
+    """A process can abort if it exits while gloo's thread is still letting go of a tensor."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.barrier()
 
 
 def _roles(data: FeedDataModule, stage: str) -> list[Role]:

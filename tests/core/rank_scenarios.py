@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from evenfeed.cli.run import wait_for_ranks
 from evenfeed.datamodules import SecondaryStructureDataModule
 from evenfeed.errors import EvenfeedError
 from evenfeed.tasks import PredictionWriter, Task
@@ -107,3 +108,4 @@ def scenarios(folder, devices, nodes):
 if __name__ == "__main__":
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     scenarios(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))
+    wait_for_ranks()

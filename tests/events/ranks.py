@@ -9,6 +9,7 @@ import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 
+from evenfeed.cli.run import wait_for_ranks
 from evenfeed.datamodules import JetTaggingDataModule, ShardedFilesDataModule, to_filelist
 from evenfeed.errors import ResumeError
 from evenfeed.tasks import JetTagging, PredictionWriter
@@ -109,3 +110,4 @@ def run(folder, events, devices, nodes):
 
 if __name__ == "__main__":
     run(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]))
+    wait_for_ranks()
